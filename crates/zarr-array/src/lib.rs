@@ -1,0 +1,3 @@
+//! Zarr stores, groups and arrays.
+
+pub mod store;

@@ -1,0 +1,15 @@
+//! Places that hold objects under keys.
+//!
+//! - A key is text in `/`-separated segments, none empty, `.` or `..`. A prefix is a key, or `""` for
+//!   the whole store, and matches whole segments: `a` holds `a/x` but not `aa/x`.
+//! - Absence is `None`, and a failure is an error. Neither is ever reported as the other.
+//! - Every call blocks, and may come from many threads at once.
+
+mod error;
+mod interface;
+
+pub use error::{StoreError, StoreErrorKind};
+pub use interface::{
+    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreExt,
+    StoreResult, join_key,
+};

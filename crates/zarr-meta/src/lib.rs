@@ -1,0 +1,1 @@
+//! Zarr metadata.
