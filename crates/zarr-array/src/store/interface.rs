@@ -156,6 +156,9 @@ pub trait Store: Debug + Send + Sync + 'static {
 
     /// Starts an object that is written piece by piece.
     fn writer<'a>(&'a self, key: &str, mode: PutMode) -> StoreResult<Box<dyn ObjectWriter + 'a>> {
+        if !self.is_writable() {
+            return Err(read_only(self.describe(key)));
+        }
         Ok(Box::new(Buffered { store: self, key: key.to_owned(), mode, bytes: Vec::new() }))
     }
 
@@ -166,6 +169,9 @@ pub trait Store: Debug + Send + Sync + 'static {
 
     /// Removes every object under `prefix`, and what unfinished writes left there.
     fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
+        if !self.is_writable() {
+            return Err(read_only(self.describe(prefix)));
+        }
         self.keys(prefix)?.iter().try_for_each(|key| self.delete(key))
     }
 
@@ -210,6 +216,9 @@ pub trait Store: Debug + Send + Sync + 'static {
         objects.sort();
         Ok(DirListing { objects, folders: folders.into_iter().collect() })
     }
+
+    /// Says that the writes to come will be synced, so that the store may start on that as they arrive.
+    fn expect_sync(&self) {}
 
     /// Makes every finished write and delete survive a power cut.
     fn sync(&self) -> StoreResult<()> {

@@ -7,9 +7,16 @@
 
 mod error;
 mod interface;
+mod key;
+mod local;
+mod memory;
+mod view;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use interface::{
     ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreExt,
     StoreResult, join_key,
 };
+pub use local::LocalStore;
+pub use memory::MemoryStore;
+pub use view::{Prefixed, ReadOnly};

@@ -1,0 +1,240 @@
+//! A folder on a local or mounted disk, reached by plain system calls.
+
+mod durability;
+mod read;
+mod sys;
+mod tree;
+mod write;
+
+use std::ops::ControlFlow;
+use std::path::{Component, Path, PathBuf};
+use std::{fs, io};
+
+use self::durability::Durability;
+use self::read::{OpenFile, Pinned};
+use self::write::{Draft, FileWriter};
+use super::key::{check_key, check_prefix};
+use super::{
+    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreError,
+    StoreErrorKind, StoreResult, join_key,
+};
+
+/// Starts the name of a file that is still being written.
+const DRAFT_PREFIX: &str = ".zgrid-draft-";
+
+/// Copying this much from the page cache costs about what one more system call does.
+const MERGE_GAP: u64 = 4096;
+
+/// Links followed in one path before it counts as a loop, as in Linux.
+const MAX_LINKS: u32 = 40;
+
+/// A folder in which each object is a file. The first write makes the folder.
+///
+/// ```
+/// use zarr_array::store::{LocalStore, PutMode, Store};
+///
+/// let folder = tempfile::tempdir()?;
+/// let store = LocalStore::new(folder.path().join("new.zarr"));
+/// store.put("c/0/0", b"chunk", PutMode::Replace)?;
+/// store.sync()?;
+/// assert_eq!(std::fs::read(folder.path().join("new.zarr/c/0/0"))?, b"chunk");
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct LocalStore {
+    /// Absolute, so that the store stays put when the working folder changes.
+    root: PathBuf,
+    /// The root as the user wrote it, for messages.
+    shown: PathBuf,
+    durability: Durability,
+}
+
+impl LocalStore {
+    /// The store at `path`. It touches nothing yet.
+    pub fn new(path: impl AsRef<Path>) -> Self {
+        // Collecting the components drops a trailing slash, which would make a link act as its target.
+        let mut shown: PathBuf = path.as_ref().components().collect();
+        if shown.as_os_str().is_empty() {
+            shown.push(".");
+        }
+        let root = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
+        Self { root, shown, durability: Durability::new(true) }
+    }
+
+    /// With `false`, nothing is ever forced to disk: for scratch data, or a disk that keeps its cache
+    /// through a power cut.
+    #[must_use]
+    pub fn with_sync(self, sync: bool) -> Self {
+        Self { durability: Durability::new(sync), ..self }
+    }
+
+    /// The folder, as an absolute path.
+    pub fn root(&self) -> &Path {
+        &self.root
+    }
+
+    fn file(&self, key: &str) -> StoreResult<PathBuf> {
+        check_key(key, || self.describe(""))?;
+        Ok(self.locate(key))
+    }
+
+    fn folder(&self, prefix: &str) -> StoreResult<PathBuf> {
+        check_prefix(prefix, || self.describe(""))?;
+        Ok(self.locate(prefix))
+    }
+
+    fn locate(&self, key: &str) -> PathBuf {
+        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + key.len() + 1);
+        path.push(&self.root);
+        if !key.is_empty() {
+            path.push(key);
+        }
+        path
+    }
+
+    fn open(&self, key: &str) -> StoreResult<Option<OpenFile>> {
+        OpenFile::open(&self.file(key)?).map_err(|error| self.failed("read", key, error))
+    }
+
+    fn failed(&self, verb: &str, key: &str, error: io::Error) -> StoreError {
+        let cure = match error.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free space, or use another disk",
+            io::ErrorKind::NotADirectory => "; a file stands where a folder is needed",
+            _ => "",
+        };
+        StoreError::new(StoreErrorKind::Io, self.describe(key), format!("can't {verb}: {error}{cure}"))
+            .with_cause(error)
+    }
+}
+
+impl std::fmt::Debug for LocalStore {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_tuple("LocalStore").field(&self.root).finish()
+    }
+}
+
+impl Store for LocalStore {
+    fn describe(&self, key: &str) -> String {
+        let shown = self.shown.to_string_lossy();
+        if shown.ends_with('/') { [&shown, key].concat() } else { join_key(&shown, key) }
+    }
+
+    fn read(&self, key: &str, range: ByteRange, out: &mut Vec<u8>) -> StoreResult<Option<u64>> {
+        self.open(key)?.map(|file| file.read(&range, out, self, key)).transpose()
+    }
+
+    fn read_into(&self, key: &str, offset: u64, out: &mut [u8]) -> StoreResult<Option<u64>> {
+        let size = self.open(key)?.map(|file| file.read_into(offset, out)).transpose();
+        size.map_err(|error| self.failed("read", key, error))
+    }
+
+    fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
+        check_key(key, || self.describe(""))?;
+        Ok(Box::new(Pinned::new(self, key)))
+    }
+
+    fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {
+        let found =
+            present(fs::metadata(self.file(key)?)).map_err(|error| self.failed("read", key, error))?;
+        Ok(found.filter(fs::Metadata::is_file).map(|file| ObjectInfo::new(file.len(), file.modified().ok())))
+    }
+
+    fn put(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<()> {
+        Draft::start(self, key, mode, bytes)?.publish(self, key)
+    }
+
+    fn writer<'a>(&'a self, key: &str, mode: PutMode) -> StoreResult<Box<dyn ObjectWriter + 'a>> {
+        check_key(key, || self.describe(""))?;
+        Ok(Box::new(FileWriter::new(self, key, mode)))
+    }
+
+    fn delete(&self, key: &str) -> StoreResult<()> {
+        let path = self.file(key)?;
+        match present(fs::remove_file(&path)) {
+            Ok(Some(())) => self.durability.entry_changed(&path),
+            Err(error) if !path.is_dir() => Err(error),
+            _ => Ok(()),
+        }
+        .map_err(|error| self.failed("delete", key, error))
+    }
+
+    fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
+        let path = self.folder(prefix)?;
+        if !path.is_dir() {
+            return Ok(());
+        }
+        let removed = if prefix.is_empty() {
+            // The root may be a link or a mount point. Then it is emptied, and stays.
+            tree::empty_folder(&path).and_then(|()| match fs::remove_dir(&path) {
+                Ok(()) => self.durability.entry_changed(&path),
+                Err(_) => self.durability.folder_changed(&path),
+            })
+        } else {
+            tree::remove_folder(&path).and_then(|()| self.durability.entry_changed(&path))
+        };
+        removed.map_err(|error| self.failed("delete", prefix, error))
+    }
+
+    fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
+        tree::list(self, prefix, visit)
+    }
+
+    fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
+        tree::list_dir(self, prefix)
+    }
+
+    fn expect_sync(&self) {
+        self.durability.expect_sync();
+    }
+
+    fn sync(&self) -> StoreResult<()> {
+        self.durability.sync().map_err(|error| self.failed("save to disk", "", error))
+    }
+
+    fn is_writable(&self) -> bool {
+        true
+    }
+
+    fn canonical(&self, key: &str) -> Option<String> {
+        let path = resolve_links(&self.locate(key), &mut MAX_LINKS.clone());
+        Some(path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+    }
+
+    fn free_space(&self) -> Option<u64> {
+        self.root.ancestors().find_map(sys::free_space)
+    }
+
+    fn profile(&self) -> Profile {
+        Profile { merge_gap: MERGE_GAP, writer_buffer: 0, ..Profile::default() }
+    }
+}
+
+/// Turns "there is nothing at this path" into `None`.
+fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+/// Where an absolute path leads, or will lead once its missing folders are made.
+fn resolve_links(path: &Path, links_left: &mut u32) -> PathBuf {
+    let mut real = PathBuf::new();
+    for component in path.components() {
+        if component == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        let next = real.join(component);
+        real = match (fs::canonicalize(&next), fs::read_link(&next)) {
+            (Ok(found), _) if matches!(component, Component::Normal(_) | Component::RootDir) => found,
+            (Err(_), Ok(target)) if *links_left > 0 => {
+                *links_left -= 1;
+                resolve_links(&real.join(target), links_left)
+            }
+            _ => next,
+        };
+    }
+    real
+}

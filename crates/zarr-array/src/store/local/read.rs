@@ -1,0 +1,72 @@
+//! Reading files: open, size, read, close.
+
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use super::{LocalStore, present, sys};
+use crate::store::key::reserve;
+use crate::store::{ByteRange, ObjectReader, Store, StoreResult};
+
+pub(super) struct OpenFile {
+    file: File,
+    size: u64,
+}
+
+impl OpenFile {
+    /// `None` if nothing is there, or a folder is.
+    pub(super) fn open(path: &Path) -> io::Result<Option<Self>> {
+        let Some(file) = present(sys::open(path))? else { return Ok(None) };
+        match file.metadata()? {
+            found if found.is_file() => Ok(Some(Self { file, size: found.len() })),
+            found if found.is_dir() => Ok(None),
+            _ => Err(io::Error::other("it is not a regular file")),
+        }
+    }
+
+    pub(super) fn read(
+        &self,
+        range: &ByteRange,
+        out: &mut Vec<u8>,
+        store: &LocalStore,
+        key: &str,
+    ) -> StoreResult<u64> {
+        let span = range.resolve(self.size, || store.describe(key))?;
+        let len = reserve(out, span.end - span.start, || store.describe(key))?;
+        sys::append_at(&self.file, out, len, span.start).map_err(|error| store.failed("read", key, error))?;
+        Ok(self.size)
+    }
+
+    pub(super) fn read_into(&self, offset: u64, out: &mut [u8]) -> io::Result<u64> {
+        let len = self.size.saturating_sub(offset).min(out.len() as u64) as usize;
+        sys::read_exact_at(&self.file, &mut out[..len], offset)?;
+        Ok(self.size)
+    }
+}
+
+/// Keeps the file open from its first read, so a rename over it changes nothing.
+pub(super) struct Pinned<'a> {
+    store: &'a LocalStore,
+    key: String,
+    file: OnceLock<Option<OpenFile>>,
+}
+
+impl<'a> Pinned<'a> {
+    pub(super) fn new(store: &'a LocalStore, key: &str) -> Self {
+        Self { store, key: key.to_owned(), file: OnceLock::new() }
+    }
+}
+
+impl ObjectReader for Pinned<'_> {
+    fn read(&self, range: ByteRange, out: &mut Vec<u8>) -> StoreResult<Option<u64>> {
+        let file = match self.file.get() {
+            Some(file) => file,
+            None => {
+                let opened = self.store.open(&self.key)?;
+                self.file.get_or_init(|| opened)
+            }
+        };
+        file.as_ref().map(|file| file.read(&range, out, self.store, &self.key)).transpose()
+    }
+}

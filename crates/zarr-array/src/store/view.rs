@@ -1,0 +1,179 @@
+//! Narrower views of another store.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use super::key::{check_key, check_prefix, stem};
+use super::{
+    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreResult,
+    join_key,
+};
+
+/// The part of another store that lies under a prefix.
+#[derive(Debug, Clone)]
+pub struct Prefixed {
+    inner: Arc<dyn Store>,
+    prefix: String,
+}
+
+impl Prefixed {
+    /// A store whose key `k` is the key `prefix/k` of `inner`.
+    pub fn new(inner: Arc<dyn Store>, prefix: &str) -> Self {
+        Self { inner, prefix: prefix.trim_matches('/').to_owned() }
+    }
+
+    fn key(&self, key: &str) -> StoreResult<String> {
+        check_key(key, || self.describe(""))?;
+        Ok(join_key(&self.prefix, key))
+    }
+
+    fn folder(&self, prefix: &str) -> StoreResult<String> {
+        check_prefix(prefix, || self.describe(""))?;
+        Ok(join_key(&self.prefix, prefix))
+    }
+}
+
+impl Store for Prefixed {
+    fn describe(&self, key: &str) -> String {
+        self.inner.describe(&join_key(&self.prefix, key))
+    }
+
+    fn read(&self, key: &str, range: ByteRange, out: &mut Vec<u8>) -> StoreResult<Option<u64>> {
+        self.inner.read(&self.key(key)?, range, out)
+    }
+
+    fn read_into(&self, key: &str, offset: u64, out: &mut [u8]) -> StoreResult<Option<u64>> {
+        self.inner.read_into(&self.key(key)?, offset, out)
+    }
+
+    fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
+        self.inner.reader(&self.key(key)?)
+    }
+
+    fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {
+        self.inner.stat(&self.key(key)?)
+    }
+
+    fn put(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<()> {
+        self.inner.put(&self.key(key)?, bytes, mode)
+    }
+
+    fn writer<'a>(&'a self, key: &str, mode: PutMode) -> StoreResult<Box<dyn ObjectWriter + 'a>> {
+        self.inner.writer(&self.key(key)?, mode)
+    }
+
+    fn delete(&self, key: &str) -> StoreResult<()> {
+        self.inner.delete(&self.key(key)?)
+    }
+
+    fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
+        self.inner.delete_prefix(&self.folder(prefix)?)
+    }
+
+    fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
+        let stem = stem(&self.prefix);
+        self.inner.list(&self.folder(prefix)?, &mut |key| visit(key.strip_prefix(&stem).unwrap_or(key)))
+    }
+
+    fn list_info(
+        &self,
+        prefix: &str,
+        visit: &mut dyn FnMut(&str, ObjectInfo) -> ControlFlow<()>,
+    ) -> StoreResult<()> {
+        let (stem, folder) = (stem(&self.prefix), self.folder(prefix)?);
+        self.inner.list_info(&folder, &mut |key, info| visit(key.strip_prefix(&stem).unwrap_or(key), info))
+    }
+
+    fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
+        self.inner.list_dir(&self.folder(prefix)?)
+    }
+
+    fn expect_sync(&self) {
+        self.inner.expect_sync();
+    }
+
+    fn sync(&self) -> StoreResult<()> {
+        self.inner.sync()
+    }
+
+    fn is_writable(&self) -> bool {
+        self.inner.is_writable()
+    }
+
+    fn wants_consolidated_metadata(&self) -> bool {
+        self.inner.wants_consolidated_metadata()
+    }
+
+    fn canonical(&self, key: &str) -> Option<String> {
+        self.inner.canonical(&join_key(&self.prefix, key))
+    }
+
+    fn free_space(&self) -> Option<u64> {
+        self.inner.free_space()
+    }
+
+    fn profile(&self) -> Profile {
+        self.inner.profile()
+    }
+}
+
+/// Another store, with every write refused.
+#[derive(Debug, Clone)]
+pub struct ReadOnly(Arc<dyn Store>);
+
+impl ReadOnly {
+    /// Guards `inner` against writes.
+    pub fn new(inner: Arc<dyn Store>) -> Self {
+        Self(inner)
+    }
+}
+
+impl Store for ReadOnly {
+    fn describe(&self, key: &str) -> String {
+        self.0.describe(key)
+    }
+
+    fn read(&self, key: &str, range: ByteRange, out: &mut Vec<u8>) -> StoreResult<Option<u64>> {
+        self.0.read(key, range, out)
+    }
+
+    fn read_into(&self, key: &str, offset: u64, out: &mut [u8]) -> StoreResult<Option<u64>> {
+        self.0.read_into(key, offset, out)
+    }
+
+    fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
+        self.0.reader(key)
+    }
+
+    fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {
+        self.0.stat(key)
+    }
+
+    fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
+        self.0.list(prefix, visit)
+    }
+
+    fn list_info(
+        &self,
+        prefix: &str,
+        visit: &mut dyn FnMut(&str, ObjectInfo) -> ControlFlow<()>,
+    ) -> StoreResult<()> {
+        self.0.list_info(prefix, visit)
+    }
+
+    fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
+        self.0.list_dir(prefix)
+    }
+
+    fn wants_consolidated_metadata(&self) -> bool {
+        self.0.wants_consolidated_metadata()
+    }
+
+    fn canonical(&self, key: &str) -> Option<String> {
+        self.0.canonical(key)
+    }
+
+    fn profile(&self) -> Profile {
+        self.0.profile()
+    }
+}
