@@ -1,1 +1,52 @@
-//! Zarr metadata.
+//! Zarr v3 and v2 metadata, data types, fill values and chunk grids. No I/O, and no codecs.
+//!
+//! - A value of any type here is valid: constructors and parsers check, so questions never fail.
+//! - A grid keeps its declaration. A chunk of 100 on a length of 5 stays 100, and a rectilinear grid
+//!   stays rectilinear even when its edges are equal.
+//! - Nothing is expanded per chunk: 10¹² chunks cost what 10 do.
+//! - An element in memory is little-endian and packed, whatever its stored byte order.
+//!
+//! ```
+//! use zarr_meta::{ChunkGrid, ChunkLayout, Run};
+//!
+//! let layout = ChunkLayout::sharded(ChunkGrid::regular(&[100], &[60])?, &[10])?;
+//! assert!(layout.is_sharded() && layout.is_regular());
+//! assert_eq!(layout.shards(), Some(vec![60]));
+//! assert_eq!(layout.write_chunk_sizes(), [[Run::new(60, 1), Run::new(40, 1)]]);
+//! # Ok::<(), zarr_meta::Error>(())
+//! ```
+
+#[cfg(target_endian = "big")]
+compile_error!("elements are held little-endian and viewed as native numbers");
+
+mod array;
+mod axis;
+mod codec;
+mod convert;
+mod data_type;
+mod error;
+mod fill;
+mod grid;
+pub mod json;
+mod key;
+mod layout;
+pub mod limits;
+mod node;
+mod numpy;
+mod region;
+mod v2;
+mod v3;
+
+pub use array::{ArrayMetadata, ZarrFormat};
+pub use axis::{GridAxis, Run};
+pub use codec::{CodecSpec, IndexLocation};
+pub use data_type::{DataType, Field, TimeUnit};
+pub use error::{Error, Result};
+pub use fill::FillValue;
+pub use grid::{ChunkGrid, GridKind};
+pub use json::Attributes;
+pub use key::ChunkKeyEncoding;
+pub use layout::ChunkLayout;
+pub use node::{GroupMetadata, NodeMetadata, check_node_name};
+pub use numpy::Endian;
+pub use region::{ChunkCoord, ElementCoord, Region};

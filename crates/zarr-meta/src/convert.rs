@@ -1,0 +1,160 @@
+//! Moving an array between v2 and v3, so that zarr-python and xarray see the same data.
+//!
+//! xarray masks by the fill value in v2, but only by the attribute `_FillValue` in v3. An array with
+//! dimension names may be xarray's, so its mask is carried over in both directions.
+
+use crate::array::ARRAY_DIMENSIONS;
+use crate::error::unsupported;
+use crate::json::{self, Value, json};
+use crate::v2::V2Members;
+use crate::{
+    ArrayMetadata, ChunkKeyEncoding, CodecSpec, DataType, Endian, FillValue, Result, ZarrFormat, codec, fill,
+};
+
+const MASK: &str = "_FillValue";
+
+impl ArrayMetadata {
+    /// The same array in a given version of Zarr. Chunk keys keep their v2 form, and chunks their bytes
+    /// wherever [`shares_chunk_encoding`](Self::shares_chunk_encoding) says so.
+    ///
+    /// # Errors
+    /// If that version can't express the array.
+    pub fn into_format(self, format: ZarrFormat) -> Result<Self> {
+        match format {
+            _ if format == self.format() => Ok(self),
+            ZarrFormat::V2 => self.into_v2(),
+            ZarrFormat::V3 => self.into_v3(),
+        }
+    }
+
+    /// Whether a chunk of one shape has the same bytes in both arrays, and so can move undecoded. Under
+    /// shards this is about the inner chunks.
+    pub fn shares_chunk_encoding(&self, other: &Self) -> bool {
+        let chain = |array: &Self| match array.codecs.as_slice() {
+            [sharding] if sharding.is_sharding() => codec::inner_codecs(sharding).ok(),
+            _ if array.layout.is_sharded() => None,
+            codecs if array.v2.is_some() && other.v2 != self.v2 => exact_v3_chain(codecs),
+            codecs => Some(codecs.to_vec()),
+        };
+        let canonical = |codecs: Vec<CodecSpec>| -> Vec<CodecSpec> {
+            let has_no_order = |codec: &CodecSpec| codec.name == "bytes" && self.data_type.size() == Some(1);
+            let plain = |codec| if has_no_order(&codec) { CodecSpec::bytes(Endian::Little) } else { codec };
+            codec::complete(codecs, &self.data_type).into_iter().map(plain).collect()
+        };
+        self.data_type == other.data_type
+            && chain(self)
+                .zip(chain(other))
+                .is_some_and(|(ours, theirs)| canonical(ours) == canonical(theirs))
+    }
+
+    fn into_v3(mut self) -> Result<Self> {
+        if has_array_field(&self.data_type) {
+            return Err(unsupported!(
+                "Zarr v3 has no record fields that are arrays; keep this array in Zarr v2"
+            ));
+        }
+        let is_named = self.attributes.get(ARRAY_DIMENSIONS).and_then(Value::as_array).map(Vec::len);
+        if is_named == Some(self.shape().len()) {
+            self.dimension_names = Some(self.owned_names());
+            self.attributes.shift_remove(ARRAY_DIMENSIONS);
+            if let Some(mask) =
+                mask_to_json(&self.fill_value, &self.data_type).filter(|_| !self.has_null_fill())
+            {
+                self.attributes.insert(MASK.into(), mask);
+            }
+        }
+        let codecs = exact_v3_chain(&self.codecs).unwrap_or_else(|| {
+            let is_kept = |codec: &CodecSpec| !codec.is_filter() && codec.name != "bytes";
+            self.codecs.iter().filter(|codec| is_kept(codec)).cloned().collect()
+        });
+        self.v2 = None;
+        self.extra.clear();
+        self.with_codecs(codecs)
+    }
+
+    fn into_v2(mut self) -> Result<Self> {
+        let mut fill = Some(self.fill_value.clone());
+        let names = self.owned_names();
+        if self.dimension_names.take().is_some() && names.iter().all(Option::is_some) || names.is_empty() {
+            match self.attributes.get(MASK).and_then(|mask| mask_from_json(mask, &self.data_type)) {
+                Some(mask) => {
+                    self.attributes.shift_remove(MASK);
+                    fill = Some(mask);
+                }
+                // Otherwise xarray would take every zero for missing.
+                None if !names.is_empty() => {
+                    fill = fill.filter(|fill| fill.as_bytes().iter().any(|&byte| byte != 0))
+                }
+                None => {}
+            }
+            self.attributes.insert(ARRAY_DIMENSIONS.into(), json!(names));
+        }
+        // A null fill reads as "not a time", so a time array can't use it for zero.
+        if matches!(self.data_type.kind(), 'M' | 'm') {
+            fill = Some(self.fill_value.clone());
+        }
+        if self.key_encoding != ChunkKeyEncoding::V2_NESTED {
+            self.key_encoding = ChunkKeyEncoding::V2;
+        }
+        self.extra.clear();
+        self.v2 = Some(V2Members::default());
+        let mut array = self.into_v2_encoding()?;
+        array.fill_value = fill.clone().unwrap_or_else(|| FillValue::default_for(&array.data_type));
+        array.v2.iter_mut().try_for_each(|v2| v2.set_fill(fill.as_ref(), &array.data_type))?;
+        Ok(array)
+    }
+
+    fn owned_names(&self) -> Vec<Option<String>> {
+        self.dimension_names().into_iter().map(|name| name.map(str::to_owned)).collect()
+    }
+}
+
+/// A v2 chain in v3's order, if that gives the same bytes: number filters move before `bytes`, which they
+/// can when they come first and all is little-endian.
+fn exact_v3_chain(codecs: &[CodecSpec]) -> Option<Vec<CodecSpec>> {
+    let at = codecs.iter().position(CodecSpec::is_serializer)?;
+    let filters = codecs[at + 1..].iter().take_while(|codec| codec.is_filter()).count();
+    let endian = codecs[at].get("endian").and_then(Value::as_str);
+    let names_big = |codec: &CodecSpec| {
+        codec.configuration.values().filter_map(Value::as_str).any(|t| t.starts_with('>'))
+    };
+    let is_exact = endian != Some("mixed")
+        && !codecs[at + 1 + filters..].iter().any(CodecSpec::is_filter)
+        && (filters == 0 || endian == Some("little") && !codecs.iter().any(names_big));
+    let mut chain = codecs.to_vec();
+    chain[at..=at + filters].rotate_left(1);
+    is_exact.then_some(chain)
+}
+
+fn has_array_field(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Struct(fields)
+        if fields.iter().any(|field| !field.shape.is_empty() || has_array_field(&field.data_type)))
+}
+
+/// xarray's form of `_FillValue`. It has none for times and records.
+fn mask_to_json(value: &FillValue, data_type: &DataType) -> Option<Value> {
+    let float = |bytes: &[u8]| fill::base64(&fill::float_value(bytes).to_le_bytes());
+    let bytes = value.as_bytes();
+    match data_type.kind() {
+        'f' => Some(float(bytes)),
+        'c' => Some(bytes.chunks(bytes.len() / 2).map(float).collect()),
+        'b' | 'i' | 'u' | 'U' | 'T' => Some(value.to_json(data_type)),
+        'S' => bytes.is_ascii().then(|| json!(String::from_utf8_lossy(bytes).trim_end_matches('\0'))),
+        _ => None,
+    }
+}
+
+fn mask_from_json(mask: &Value, data_type: &DataType) -> Option<FillValue> {
+    let float = |value: &Value| match fill::from_base64(value) {
+        Some(bytes) => Some(json::number(f64::from_le_bytes(bytes.try_into().ok()?))),
+        None => Some(value.clone()),
+    };
+    let value = match data_type.kind() {
+        'f' => float(mask)?,
+        'c' => mask.as_array()?.iter().map(float).collect::<Option<_>>()?,
+        'S' => fill::base64(mask.as_str()?.as_bytes()),
+        'b' | 'i' | 'u' | 'U' | 'T' => mask.clone(),
+        _ => return None,
+    };
+    FillValue::from_json(&value, data_type).ok()
+}

@@ -1,0 +1,176 @@
+//! JSON as Python writes it.
+//!
+//! Python stores `NaN`, `Infinity`, `-Infinity` and integers of any size as bare tokens, which a
+//! [`Value`] can't hold. Here each becomes an object with one reserved key, and is printed as the same
+//! token again, so attributes survive a copy. [`number`] and [`as_f64`] hide the difference.
+
+use serde_json::Map;
+pub use serde_json::{Value, json};
+
+use crate::error::invalid;
+use crate::limits::MAX_DOCUMENT_BYTES;
+use crate::{Error, Result};
+
+/// The user's attributes of a node, in stored order.
+pub type Attributes = Map<String, Value>;
+
+const TOKEN_KEY: &str = "\0number";
+const QUOTED_TOKEN_KEY: &[u8] = br#""\u0000number""#;
+
+/// Parses a document. Nesting is limited to 128 levels.
+///
+/// # Errors
+/// If it isn't JSON, or passes [`MAX_DOCUMENT_BYTES`].
+pub fn parse(text: &[u8]) -> Result<Value> {
+    if text.len() as u64 > MAX_DOCUMENT_BYTES {
+        return Err(Error::Limit(format!(
+            "the document has {} bytes, and the limit is {MAX_DOCUMENT_BYTES}; keep bulk data in arrays",
+            text.len()
+        )));
+    }
+    serde_json::from_slice(&wrap_tokens(text)).map_err(|error| invalid!("not valid UTF-8 JSON: {error}"))
+}
+
+/// Prints a document, indented, with lists of plain values on one line.
+pub fn print(value: &Value) -> String {
+    let mut text = String::new();
+    write(value, Some(0), &mut text);
+    text
+}
+
+/// Prints a value on one line.
+pub fn print_line(value: &Value) -> String {
+    let mut text = String::new();
+    write(value, None, &mut text);
+    text
+}
+
+/// A number that may be NaN or infinite.
+pub fn number(value: f64) -> Value {
+    match value {
+        f64::INFINITY => json!({ TOKEN_KEY: "Infinity" }),
+        f64::NEG_INFINITY => json!({ TOKEN_KEY: "-Infinity" }),
+        _ if value.is_nan() => json!({ TOKEN_KEY: "NaN" }),
+        _ => json!(value),
+    }
+}
+
+/// The value of any number, bare tokens included.
+pub fn as_f64(value: &Value) -> Option<f64> {
+    value.as_f64().or_else(|| token(value)?.parse().ok())
+}
+
+/// A value as a message may quote it: on one line, and cut short.
+pub(crate) fn quote(value: &Value) -> String {
+    let text = print_line(value);
+    match text.char_indices().nth(80) {
+        Some((cut, _)) => format!("{}…", &text[..cut]),
+        None => text,
+    }
+}
+
+pub(crate) fn object(value: Value, what: &str) -> Result<Attributes> {
+    match value {
+        Value::Object(members) if !members.contains_key(TOKEN_KEY) => Ok(members),
+        other => Err(invalid!("{what} must be a JSON object, not {}", quote(&other))),
+    }
+}
+
+pub(crate) fn take(members: &mut Attributes, name: &str) -> Result<Value> {
+    members.shift_remove(name).ok_or_else(|| invalid!("the required member `{name}` is missing"))
+}
+
+/// A member that may be missing or null.
+pub(crate) fn take_optional(members: &mut Attributes, name: &str) -> Option<Value> {
+    members.shift_remove(name).filter(|value| !value.is_null())
+}
+
+pub(crate) fn integers(value: &Value, what: &str) -> Result<Vec<u64>> {
+    value
+        .as_array()
+        .and_then(|items| items.iter().map(Value::as_u64).collect())
+        .ok_or_else(|| invalid!("`{what}` must be a list of whole numbers, not {}", quote(value)))
+}
+
+/// The name and configuration of a v3 extension point.
+pub(crate) fn extension(value: &Value, what: &str) -> Result<(String, Attributes)> {
+    let name = value.as_str().or_else(|| value.get("name")?.as_str());
+    match (name, value.get("configuration")) {
+        (Some(name), None | Some(Value::Null)) => Ok((name.to_owned(), Map::new())),
+        (Some(name), Some(Value::Object(configuration))) => Ok((name.to_owned(), configuration.clone())),
+        _ => Err(invalid!(
+            "{what} must be a name, or an object with `name` and `configuration`: {}",
+            quote(value)
+        )),
+    }
+}
+
+fn is_token(word: &str) -> bool {
+    let digits = word.strip_prefix('-').unwrap_or(word);
+    let is_big = digits.len() > 18
+        && !digits.starts_with('0')
+        && digits.bytes().all(|byte| byte.is_ascii_digit())
+        && word.parse::<i64>().is_err()
+        && word.parse::<u64>().is_err();
+    is_big || word == "NaN" || digits == "Infinity"
+}
+
+fn token(value: &Value) -> Option<&str> {
+    let members = value.as_object().filter(|members| members.len() == 1)?;
+    members.get(TOKEN_KEY)?.as_str().filter(|word| is_token(word))
+}
+
+fn wrap_tokens(text: &[u8]) -> Vec<u8> {
+    let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
+    let (mut out, mut rest) = (Vec::with_capacity(text.len()), text);
+    while let Some(first) = rest.first() {
+        let len = match first {
+            b'"' => string_len(rest),
+            _ if in_word(first) => rest.iter().take_while(|byte| in_word(byte)).count(),
+            _ => 1,
+        };
+        let (item, after) = rest.split_at(len);
+        if in_word(first) && str::from_utf8(item).is_ok_and(is_token) {
+            out.extend([b"{", QUOTED_TOKEN_KEY, b":\"", item, b"\"}"].concat());
+        } else {
+            out.extend_from_slice(item);
+        }
+        rest = after;
+    }
+    out
+}
+
+fn string_len(text: &[u8]) -> usize {
+    let mut at = 1;
+    while at < text.len() && text[at] != b'"' {
+        at += if text[at] == b'\\' { 2 } else { 1 };
+    }
+    text.len().min(at + 1)
+}
+
+fn write(value: &Value, depth: Option<usize>, out: &mut String) {
+    let (brackets, items): (_, Vec<_>) = match value {
+        _ if let Some(word) = token(value) => return out.push_str(word),
+        Value::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
+        Value::Object(members) => (['{', '}'], members.iter().map(|(key, item)| (Some(key), item)).collect()),
+        plain => return out.push_str(&plain.to_string()),
+    };
+    let is_nested = |item: &Value| item.is_object() && token(item).is_none();
+    let depth = depth.filter(|_| items.iter().any(|(key, item)| key.is_some() || is_nested(item)));
+    let line = |depth: usize| format!("\n{}", "  ".repeat(depth));
+    out.push(brackets[0]);
+    for (i, (key, item)) in items.iter().enumerate() {
+        out.push_str(if i == 0 {
+            ""
+        } else if depth.is_some() {
+            ","
+        } else {
+            ", "
+        });
+        out.extend(depth.map(|depth| line(depth + 1)));
+        out.extend(key.map(|key| format!("{}: ", Value::from(key.as_str()))));
+        write(item, depth.map(|depth| depth + 1), out);
+    }
+    out.extend(depth.map(line));
+    out.push(brackets[1]);
+}
