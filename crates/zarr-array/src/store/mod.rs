@@ -10,6 +10,8 @@ mod interface;
 mod key;
 mod local;
 mod memory;
+mod open;
+mod options;
 mod view;
 
 pub use error::{StoreError, StoreErrorKind};
@@ -19,4 +21,6 @@ pub use interface::{
 };
 pub use local::LocalStore;
 pub use memory::MemoryStore;
+pub use open::open;
+pub use options::StoreOptions;
 pub use view::{Prefixed, ReadOnly};
