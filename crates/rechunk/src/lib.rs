@@ -1,0 +1,5 @@
+//! Changes the chunks of Zarr arrays within a hard memory limit, by a plan that can be seen first.
+
+mod error;
+
+pub use error::{Error, Result};
