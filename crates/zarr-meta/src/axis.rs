@@ -21,6 +21,15 @@ impl Run {
     pub const fn new(edge: u64, count: u64) -> Self {
         Self { edge, count }
     }
+
+    /// Adds it to a listing, unless it holds no element.
+    pub(crate) fn push_onto(self, sizes: &mut Vec<Self>) {
+        match sizes.last_mut() {
+            _ if self.edge == 0 || self.count == 0 => {}
+            Some(last) if last.edge == self.edge => last.count += self.count,
+            _ => sizes.push(self),
+        }
+    }
 }
 
 /// A run with the chunk index and the element at which it starts.
@@ -109,7 +118,7 @@ impl GridAxis {
     /// The chunk that holds an element, or `None` past the end.
     pub fn chunk_of(&self, element: u64) -> Option<u64> {
         (element < self.length).then(|| {
-            let placed = &self.runs[self.runs.partition_point(|placed| placed.start <= element) - 1];
+            let placed = self.placed_at(element);
             placed.index + (element - placed.start) / placed.run.edge
         })
     }
@@ -160,11 +169,7 @@ impl GridAxis {
             let head = ((run.edge - (from - start) % run.edge) % run.edge).min(len);
             let (whole, tail) = ((len - head) / run.edge, (len - head) % run.edge);
             for piece in [Run::new(head, 1), Run::new(run.edge, whole), Run::new(tail, 1)] {
-                match sizes.last_mut() {
-                    _ if piece.edge == 0 || piece.count == 0 => {}
-                    Some(last) if last.edge == piece.edge => last.count += piece.count,
-                    _ => sizes.push(piece),
-                }
+                piece.push_onto(&mut sizes);
             }
         }
         sizes
@@ -191,6 +196,16 @@ impl GridAxis {
         let covered = self.runs.last().map_or(0, |last| last.start + last.run.edge * last.run.count);
         let gap = (length > covered).then(|| Run::new((length - covered).next_multiple_of(multiple), 1));
         Self::listed(length, self.declared_sizes().into_iter().chain(gap))
+    }
+
+    /// The run that holds an element of the axis, with the element at which it starts.
+    pub(crate) fn run_at(&self, element: u64) -> (u64, Run) {
+        let placed = self.placed_at(element);
+        (placed.start, placed.run)
+    }
+
+    fn placed_at(&self, element: u64) -> &Placed {
+        &self.runs[self.runs.partition_point(|placed| placed.start <= element) - 1]
     }
 
     pub(crate) fn edges(&self) -> impl Iterator<Item = u64> + '_ {

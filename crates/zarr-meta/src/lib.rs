@@ -19,6 +19,7 @@
 #[cfg(target_endian = "big")]
 compile_error!("elements are held little-endian and viewed as native numbers");
 
+mod alignment;
 mod array;
 mod axis;
 mod codec;
@@ -33,10 +34,13 @@ mod layout;
 pub mod limits;
 mod node;
 mod numpy;
+mod overlap;
 mod region;
+pub mod text;
 mod v2;
 mod v3;
 
+pub use alignment::{Alignment, Collision, Cut};
 pub use array::{ArrayMetadata, ZarrFormat};
 pub use axis::{GridAxis, Run};
 pub use codec::{CodecSpec, IndexLocation};
