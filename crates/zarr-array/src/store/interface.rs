@@ -93,13 +93,24 @@ pub struct Profile {
     pub merge_gap: u64,
     /// The most that one open [`ObjectWriter`] holds in memory; `u64::MAX` if it holds the whole object.
     pub writer_buffer: u64,
+    /// Memory that each request holds while in flight, for sockets and TLS.
+    pub request_buffer: u64,
     /// Memory that the store holds for itself, whatever the callers do.
     pub fixed_bytes: u64,
 }
 
 impl Default for Profile {
     fn default() -> Self {
-        Self { requests: 0, merge_gap: 0, writer_buffer: u64::MAX, fixed_bytes: 0 }
+        Self { requests: 0, merge_gap: 0, writer_buffer: u64::MAX, request_buffer: 0, fixed_bytes: 0 }
+    }
+}
+
+impl Profile {
+    /// Memory that a [`put`](Store::put) of `len` bytes holds while in flight. A store that sends requests
+    /// keeps a copy of what it is sending, so that it can send it again.
+    pub fn put_bytes(&self, len: u64) -> u64 {
+        let copy = if self.requests == 0 { 0 } else { len.min(self.writer_buffer) };
+        copy.saturating_add(self.request_buffer)
     }
 }
 
