@@ -1,0 +1,61 @@
+//! The `zgrid` command, as a library so that the Python package can offer it too.
+//!
+//! - Results go to stdout; progress and errors go to stderr.
+//! - The exit code is 0 on success, 1 on a failure or a difference, and 2 on wrong usage.
+//! - Text from a store or a user is escaped before it reaches the terminal.
+//! - Only arguments and printing live here, a file for each command. The work is done by `grid-introspect`.
+
+mod arguments;
+mod completions;
+mod failure;
+mod output;
+mod table;
+
+use std::ffi::OsString;
+
+use clap::{Parser, Subcommand};
+
+use crate::failure::{Failure, Outcome};
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid info era5.zarr
+  zgrid plan era5.zarr/t2m --chunks time=-1,lat=16,lon=32 --max-mem 2GB
+  zgrid rechunk era5.zarr s3://bucket/series.zarr --chunks time=-1,lat=16,lon=32
+  zgrid verify era5.zarr s3://bucket/series.zarr
+
+A location is a path, a .zip, or an s3://, gs://, az:// or http(s):// URL, of an array or a group, in a \
+plain store or a repository. Sizes are written like 2000, 256MiB or 2GB.";
+
+/// Inspect, rechunk, verify and version large Zarr arrays.
+#[derive(Debug, Parser)]
+#[command(name = "zgrid", bin_name = "zgrid", version, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    Completions(completions::Args),
+}
+
+impl Command {
+    fn run(self) -> Outcome {
+        match self {
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}
+
+/// Runs the command and returns its exit code. `args` starts with the program's name.
+pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
+    match Cli::try_parse_from(args) {
+        Ok(cli) => cli.command.run().map_or_else(Failure::report, |()| 0),
+        Err(usage) => {
+            // Help and the version arrive here too. If they can't be printed, nobody is left to tell.
+            let _ = usage.print();
+            if usage.use_stderr() { 2 } else { 0 }
+        }
+    }
+}

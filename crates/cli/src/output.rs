@@ -1,0 +1,50 @@
+//! Standard output and standard error. `println!` panics on a closed pipe, so commands print through here.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, StdoutLock, Write};
+
+use grid_introspect::meta::json::{self, Value};
+use grid_introspect::meta::text;
+
+use crate::failure::{Failure, Outcome};
+
+/// Prints a result, and ends its line. A closed pipe is no failure, so a verdict keeps its exit code.
+pub(crate) fn print(result: impl Display) -> Outcome {
+    write_line(&escaped(result))
+}
+
+/// Prints a result as JSON.
+pub(crate) fn print_json(value: &Value) -> Outcome {
+    // JSON itself escapes only the first 32 control codes; any other can only be within a string.
+    let spelled = |letter: char| match text::escape(letter.encode_utf8(&mut [0; 4])).starts_with("\\u") {
+        true => format!("\\u{:04x}", u32::from(letter)),
+        false => letter.to_string(),
+    };
+    write_line(&json::print(value).chars().map(spelled).collect::<String>())
+}
+
+/// Streams a long or binary result, which `write` must escape itself. A closed pipe ends the command.
+pub(crate) fn stream(write: impl FnOnce(&mut BufWriter<StdoutLock<'static>>) -> Outcome) -> Outcome {
+    let mut out = BufWriter::new(io::stdout().lock());
+    write(&mut out)?;
+    Ok(out.flush()?)
+}
+
+/// Prints a warning or an error on stderr.
+pub(crate) fn note(message: impl Display) {
+    // With stderr gone, nobody is left to tell.
+    let _ = writeln!(io::stderr(), "{}", escaped(message));
+}
+
+fn write_line(line: &str) -> Outcome {
+    match stream(|out| Ok(writeln!(out, "{line}")?)) {
+        Err(Failure::ClosedPipe) => Ok(()),
+        Err(Failure::Error(cause)) => Err(Failure::error(format_args!("can't write the result: {cause}"))),
+        outcome => outcome,
+    }
+}
+
+/// Escapes all but the line breaks. A name that could hold one needs [`text::escape`] first.
+fn escaped(message: impl Display) -> String {
+    message.to_string().trim_end_matches('\n').split('\n').map(text::escape).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,24 @@
+//! One error type over those of the crates below.
+
+/// Any failure of zgrid. Its message names the place, the cause and, where there is one, the cure.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// Metadata, a grid or a chunk specification is not valid.
+    #[error(transparent)]
+    Metadata(#[from] zarr_meta::Error),
+    /// A store failed, or a location names none.
+    #[error(transparent)]
+    Store(#[from] zarr_array::store::StoreError),
+    /// A branch, tag or snapshot was named for a location that has no versions.
+    #[error("{place} is not in a repository, so it has no version {reference:?}; leave the ref out")]
+    NotVersioned {
+        /// The location, without credentials.
+        place: String,
+        /// The name that was given.
+        reference: String,
+    },
+}
+
+/// A result with this crate's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
