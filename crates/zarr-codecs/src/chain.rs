@@ -1,0 +1,410 @@
+//! A list of codecs, ready to run.
+
+use std::sync::Arc;
+
+use zarr_meta::{ArrayMetadata, CodecSpec, DataType, FillValue};
+
+use crate::codecs::{bytes::Swap, vlen::Vlen};
+use crate::context::{SLICE_SLACK, extend, reserve};
+use crate::error::invalid;
+use crate::stages::{self, Len, Plain, Stage};
+use crate::{Codec, Context, EncodedLen, Handle, Result, Sharding, strided};
+
+/// An array's codecs. Cloning is cheap, and threads share it, each with its own [`Context`].
+///
+/// Every `shape` is that of a whole stored chunk, as declared: a shard's, if the chain shards.
+#[derive(Debug, Clone)]
+pub struct Chain(pub(crate) Arc<Parts>);
+
+#[derive(Debug)]
+pub(crate) struct Parts {
+    pub(crate) rank: usize,
+    pub(crate) item_size: usize,
+    pub(crate) is_variable: bool,
+    pub(crate) fill: FillValue,
+    pub(crate) steps: Vec<Step>,
+    pub(crate) serializer: Serializer,
+    pub(crate) stages: Vec<Stage>,
+}
+
+/// A codec from elements to elements, and the size of those that it gives.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub(crate) action: Action,
+    pub(crate) item_size: usize,
+}
+
+#[derive(Debug)]
+pub(crate) enum Action {
+    Transpose { order: Vec<usize>, inverse: Vec<usize> },
+    Filter(Box<dyn Codec>),
+}
+
+#[derive(Debug)]
+pub(crate) enum Serializer {
+    Bytes(Option<Swap>),
+    Vlen(Vlen),
+    Shard(Sharding),
+}
+
+impl Chain {
+    /// The codecs of an array, checked against its type and its largest chunk.
+    ///
+    /// # Errors
+    /// If a codec is unknown or misconfigured, or can't take such chunks.
+    pub fn for_array(array: &ArrayMetadata) -> Result<Self> {
+        let chain = Self::new(array.codecs(), array.data_type(), array.fill_value(), array.shape().len())?;
+        let shape = array.layout().write_grid().max_chunk_shape();
+        // A rectilinear axis of length 0 may have no chunk at all.
+        if !shape.contains(&0) {
+            chain.accepts(&shape)?;
+        }
+        Ok(chain)
+    }
+
+    /// A whole list of codecs in encoding order, for chunks of `rank` axes.
+    ///
+    /// # Errors
+    /// If a codec is unknown, misconfigured, out of place or not for this type.
+    pub fn new(codecs: &[CodecSpec], data_type: &DataType, fill: &FillValue, rank: usize) -> Result<Self> {
+        crate::assemble::chain(codecs, data_type, fill, rank, 0)
+    }
+
+    /// Bytes in a decoded element: [`Handle::SIZE`] if lengths vary.
+    pub fn item_size(&self) -> usize {
+        self.0.item_size
+    }
+
+    /// Whether elements are [`Handle`]s.
+    pub fn is_variable(&self) -> bool {
+        self.0.is_variable
+    }
+
+    /// Whether the stored bytes are the decoded bytes.
+    pub fn is_identity(&self) -> bool {
+        self.0.steps.is_empty()
+            && self.0.stages.is_empty()
+            && matches!(self.0.serializer, Serializer::Bytes(None))
+    }
+
+    /// Whether decoding gives back every bit that was encoded.
+    pub fn is_lossless(&self) -> bool {
+        let inner = if let Serializer::Shard(shard) = &self.0.serializer {
+            shard.inner().is_lossless()
+        } else {
+            true
+        };
+        let filters = self.0.steps.iter().filter_map(Step::filter);
+        inner && filters.chain(self.0.stages.iter().filter_map(Stage::codec)).all(Codec::is_lossless)
+    }
+
+    /// The sharding, if inner chunks can be reached by byte range. They can't under a filter before the
+    /// sharding codec or any codec after it; then [`decode`](Self::decode) takes the shard whole.
+    pub fn sharding(&self) -> Option<&Sharding> {
+        match &self.0.serializer {
+            Serializer::Shard(shard) if self.0.steps.is_empty() && self.0.stages.is_empty() => Some(shard),
+            _ => None,
+        }
+    }
+
+    /// One decoded element that holds the fill value.
+    pub fn fill(&self) -> &[u8] {
+        if self.is_variable() { &Handle::FILL } else { self.0.fill.as_bytes() }
+    }
+
+    /// The bytes of one element: what a handle stands for, the fill value included, or else the element.
+    ///
+    /// # Panics
+    /// If a handle points outside `heap`.
+    pub fn value<'a>(&'a self, element: &'a [u8], heap: &'a [u8]) -> &'a [u8] {
+        match self.is_variable() {
+            true if element == Handle::FILL => self.0.fill.as_bytes(),
+            true => Handle::get(element, heap),
+            false => element,
+        }
+    }
+
+    /// Whether every element has the very bits of the fill value: -0.0 is not 0.0, and NaNs differ.
+    pub fn is_fill(&self, elements: &[u8], heap: &[u8]) -> bool {
+        let (fill, size) = (self.0.fill.as_bytes(), self.item_size());
+        if self.is_variable() {
+            return elements.chunks(size).all(|handle| Handle::resolve(handle, heap, fill) == Some(fill));
+        }
+        // All are equal if the bytes equal themselves one element on.
+        elements.is_empty()
+            || elements.starts_with(fill) && elements[size..] == elements[..elements.len() - size]
+    }
+
+    /// Decodes a chunk into all of `out`. Values of variable length are appended to `heap`.
+    ///
+    /// # Errors
+    /// If the bytes are damaged or give another size, or strings pass the [limit](Context::set_limit).
+    /// Then `heap` is as it was, and `out` holds anything.
+    pub fn decode(
+        &self,
+        encoded: &[u8],
+        shape: &[u64],
+        out: &mut [u8],
+        heap: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        self.check_buffer(shape, out.len())?;
+        let start = heap.len();
+        self.decode_from(&self.0.steps, encoded, shape, out, heap, cx).inspect_err(|_| heap.truncate(start))
+    }
+
+    /// Appends the encoding of a chunk to `out`, which is never reallocated if it has room for
+    /// [`max_encoded_len`](Self::max_encoded_len) more.
+    ///
+    /// # Errors
+    /// If `elements` is not of this shape, or a codec can't hold them. Then `out` is as it was.
+    pub fn encode(
+        &self,
+        elements: &[u8],
+        heap: &[u8],
+        shape: &[u64],
+        out: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        self.check_buffer(shape, elements.len())?;
+        let start = out.len();
+        // A shard's bound is far above its usual size, so it grows as it goes.
+        if !matches!(self.0.serializer, Serializer::Shard(_)) {
+            reserve(out, self.max_encoded_len(shape).unwrap_or(0))?;
+        }
+        self.encode_from(&self.0.steps, elements, heap, shape, out, cx).inspect_err(|_| out.truncate(start))
+    }
+
+    /// Checks the checksums and framing that cost no decoding. A shard's index needs the shard's shape, so
+    /// [`Sharding::decode_index`] checks that.
+    ///
+    /// # Errors
+    /// If they show damage.
+    pub fn check(&self, encoded: &[u8]) -> Result<()> {
+        stages::check(&self.0.stages, encoded).map(drop)
+    }
+
+    /// The most that [`encode`](Self::encode) appends; `None` if lengths vary.
+    pub fn max_encoded_len(&self, shape: &[u64]) -> Option<u64> {
+        self.encoded_len(shape).map(EncodedLen::bound)
+    }
+
+    /// The most that a [`Context`] takes to decode such chunks, or smaller ones. Strings take up to the
+    /// context's limit as well.
+    pub fn decode_memory(&self, shape: &[u64]) -> u64 {
+        self.memory(shape, false)
+    }
+
+    /// The most that a [`Context`] takes to encode such chunks, or smaller ones. Strings also take their
+    /// own size for each compressor, during the call.
+    pub fn encode_memory(&self, shape: &[u64]) -> u64 {
+        self.memory(shape, true)
+    }
+
+    fn memory(&self, shape: &[u64], is_encoding: bool) -> u64 {
+        let working = |codec: &dyn Codec, len| {
+            if is_encoding { codec.encode_memory(len) } else { codec.decode_memory(len) }
+        };
+        let (mut total, mut len) = (0u64, byte_len(shape, self.item_size()));
+        for step in &self.0.steps {
+            total = total.saturating_add(step.filter().map_or(0, |filter| working(filter, len)));
+            len = byte_len(shape, step.item_size);
+            total = total.saturating_add(len).saturating_add(SLICE_SLACK);
+        }
+        let needs_no_buffer = match &self.0.serializer {
+            Serializer::Bytes(swap) => !is_encoding || swap.is_none(),
+            Serializer::Vlen(_) => !is_encoding,
+            Serializer::Shard(shard) => {
+                total = total.saturating_add(shard.memory(&self.stored_shape(shape), is_encoding));
+                false
+            }
+        };
+        for (codec, input, before) in stages::codecs(&self.0.stages, self.serialized_len(shape)) {
+            let buffer = if needs_no_buffer && before.is_empty() { 0 } else { stages::buffer_memory(input) };
+            let len = input.map_or(u64::MAX, EncodedLen::bound);
+            total = total.saturating_add(buffer).saturating_add(working(codec, len));
+        }
+        total
+    }
+
+    pub(crate) fn encoded_len(&self, shape: &[u64]) -> Len {
+        stages::encoded_len(&self.0.stages, self.serialized_len(shape))
+    }
+
+    fn serialized_len(&self, shape: &[u64]) -> Len {
+        let item_size = self.0.steps.last().map_or(self.item_size(), |step| step.item_size);
+        match &self.0.serializer {
+            Serializer::Bytes(_) => Some(EncodedLen::Exactly(byte_len(shape, item_size))),
+            Serializer::Vlen(_) => None,
+            Serializer::Shard(shard) => shard.max_len(&self.stored_shape(shape)).map(EncodedLen::AtMost),
+        }
+    }
+
+    /// The shape that reaches the serializer.
+    fn stored_shape(&self, shape: &[u64]) -> Vec<u64> {
+        self.0.steps.iter().fold(shape.to_vec(), |shape, step| match &step.action {
+            Action::Transpose { order, .. } => permuted(&shape, order),
+            Action::Filter(_) => shape,
+        })
+    }
+
+    /// Refuses a shape that a codec can't take.
+    pub(crate) fn accepts(&self, shape: &[u64]) -> Result<()> {
+        match &self.0.serializer {
+            Serializer::Bytes(_) => {}
+            Serializer::Vlen(_) => drop(Vlen::accepts(byte_len(shape, 1))?),
+            Serializer::Shard(shard) => shard.accepts(&self.stored_shape(shape))?,
+        }
+        stages::codecs(&self.0.stages, self.serialized_len(shape)).try_for_each(|(codec, input, _)| {
+            input.and_then(EncodedLen::exact).map_or(Ok(()), |len| codec.accepts(len))
+        })
+    }
+
+    fn check_buffer(&self, shape: &[u64], len: usize) -> Result<()> {
+        let (rank, size) = (self.0.rank, self.item_size());
+        match shape.len() == rank && byte_len(shape, size) == len as u64 {
+            true => Ok(()),
+            false => Err(invalid!(
+                "{len} bytes are not a chunk of {shape:?}, with {rank} axes and {size}-byte elements"
+            )),
+        }
+    }
+
+    fn decode_from(
+        &self,
+        steps: &[Step],
+        encoded: &[u8],
+        shape: &[u64],
+        out: &mut [u8],
+        heap: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        let Some((step, later)) = steps.split_first() else {
+            return self.deserialize(encoded, shape, out, heap, cx);
+        };
+        cx.with_slice(byte_len(shape, step.item_size), |stored, cx| match &step.action {
+            Action::Transpose { order, inverse } => {
+                let stored_shape = permuted(shape, order);
+                self.decode_from(later, encoded, &stored_shape, stored, heap, cx)?;
+                strided::transpose(stored, &stored_shape, inverse, out, step.item_size);
+                Ok(())
+            }
+            Action::Filter(filter) => {
+                self.decode_from(later, encoded, shape, stored, heap, cx)?;
+                stages::decode_all(&**filter, stored, out, cx)
+            }
+        })
+    }
+
+    fn deserialize(
+        &self,
+        encoded: &[u8],
+        shape: &[u64],
+        out: &mut [u8],
+        heap: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        let stages = &self.0.stages;
+        match &self.0.serializer {
+            Serializer::Bytes(swap) => {
+                stages::decode_exact(stages, encoded, out, cx)?;
+                swap.iter().for_each(|swap| swap.apply(out));
+                Ok(())
+            }
+            Serializer::Vlen(vlen) => {
+                let start = heap.len();
+                stages::decode_onto(stages, encoded, heap, cx)?;
+                vlen.index(heap, start, out)
+            }
+            Serializer::Shard(shard) => {
+                let len = shard.max_len(shape).map(EncodedLen::AtMost);
+                stages::unwrap(stages, len, encoded, cx, &mut |bytes, cx| {
+                    shard.decode(bytes, shape, out, heap, cx)
+                })
+            }
+        }
+    }
+
+    fn encode_from(
+        &self,
+        steps: &[Step],
+        elements: &[u8],
+        heap: &[u8],
+        shape: &[u64],
+        out: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        let Some((step, later)) = steps.split_first() else {
+            return self.serialize(elements, heap, shape, out, cx);
+        };
+        let len = byte_len(shape, step.item_size);
+        match &step.action {
+            Action::Transpose { order, .. } => cx.with_slice(len, |stored, cx| {
+                strided::transpose(elements, shape, order, stored, step.item_size);
+                self.encode_from(later, stored, heap, &permuted(shape, order), out, cx)
+            }),
+            Action::Filter(filter) => cx.with_vector(Some(len), |stored, cx| {
+                filter.encode(elements, stored, cx)?;
+                if stored.len() as u64 != len {
+                    return Err(invalid!(
+                        "the filter {filter:?} gave {} bytes in place of {len}",
+                        stored.len()
+                    ));
+                }
+                self.encode_from(later, stored, heap, shape, out, cx)
+            }),
+        }
+    }
+
+    fn serialize(
+        &self,
+        elements: &[u8],
+        heap: &[u8],
+        shape: &[u64],
+        out: &mut Vec<u8>,
+        cx: &mut Context,
+    ) -> Result<()> {
+        let mut run = |plain: Plain, len| stages::encode(&self.0.stages, &plain, len, out, cx);
+        let exact = Some(EncodedLen::Exactly(elements.len() as u64));
+        match &self.0.serializer {
+            Serializer::Bytes(None) => run(Plain::Ready(elements), exact),
+            Serializer::Bytes(Some(swap)) => {
+                let swapped = |out: &mut Vec<u8>, _: &mut Context| {
+                    let start = out.len();
+                    extend(out, elements).map(|()| swap.apply(&mut out[start..]))
+                };
+                run(Plain::Append(&swapped), exact)
+            }
+            Serializer::Vlen(vlen) => {
+                run(Plain::Append(&|out, _| vlen.encode(elements, heap, self.0.fill.as_bytes(), out)), None)
+            }
+            Serializer::Shard(shard) => {
+                // Readers disagree on what an absent inner chunk means under a filter, so none is left out.
+                let omit_fill = self.0.steps.is_empty();
+                let len = shard.max_len(shape).map(EncodedLen::AtMost);
+                run(Plain::Append(&|out, cx| shard.encode(elements, heap, shape, omit_fill, out, cx)), len)
+            }
+        }
+    }
+}
+
+impl Step {
+    fn filter(&self) -> Option<&dyn Codec> {
+        if let Action::Filter(filter) = &self.action { Some(&**filter) } else { None }
+    }
+}
+
+/// Bytes in a chunk, saturating.
+pub(crate) fn byte_len(shape: &[u64], item_size: usize) -> u64 {
+    shape.iter().fold(item_size as u64, |len, &edge| len.saturating_mul(edge))
+}
+
+pub(crate) fn permuted<T: Copy>(values: &[T], order: &[usize]) -> Vec<T> {
+    order.iter().map(|&axis| values[axis]).collect()
+}
+
+pub(crate) fn inverted(order: &[usize]) -> Vec<usize> {
+    let mut inverse = vec![0; order.len()];
+    order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
+    inverse
+}

@@ -1,0 +1,73 @@
+//! `vlen-utf8` and `vlen-bytes`: a count, then a length and the bytes of each element.
+
+use crate::context::reserve;
+use crate::error::{corrupt, invalid, limit};
+use crate::{Handle, Result};
+
+#[derive(Debug)]
+pub(crate) struct Vlen {
+    pub(crate) is_text: bool,
+}
+
+impl Vlen {
+    pub(crate) fn accepts(count: u64) -> Result<u32> {
+        u32::try_from(count).map_err(|_| {
+            limit!("a chunk of {count} strings passes the format's limit of {}; use smaller chunks", u32::MAX)
+        })
+    }
+
+    pub(crate) fn encode(&self, handles: &[u8], heap: &[u8], fill: &[u8], out: &mut Vec<u8>) -> Result<()> {
+        let handles = handles.as_chunks::<{ Handle::SIZE }>().0;
+        let values = handles.iter().enumerate().map(|(at, handle)| {
+            Handle::resolve(handle, heap, fill)
+                .ok_or_else(|| invalid!("element {at} points outside its heap"))
+        });
+        let total = values
+            .clone()
+            .try_fold(4u64, |total, value| value.map(|value| total.saturating_add(4 + value.len() as u64)))?;
+        reserve(out, total)?;
+        out.extend_from_slice(&Vlen::accepts(handles.len() as u64)?.to_le_bytes());
+        for (at, value) in values.enumerate() {
+            let value = value?;
+            let len = u32::try_from(value.len()).map_err(|_| {
+                limit!("element {at} has {} bytes, and the format's limit is {}", value.len(), u32::MAX)
+            })?;
+            if !self.is_valid(value) {
+                return Err(invalid!("element {at} is not UTF-8; store it in an array of bytes"));
+            }
+            out.extend_from_slice(&len.to_le_bytes());
+            out.extend_from_slice(value);
+        }
+        Ok(())
+    }
+
+    /// Points `handles` at the values in `heap[start..]`, which holds the encoded chunk. They stay where
+    /// they are, with their lengths between them.
+    pub(crate) fn index(&self, heap: &[u8], start: usize, handles: &mut [u8]) -> Result<()> {
+        let handles = handles.as_chunks_mut::<{ Handle::SIZE }>().0;
+        let mut rest = &heap[start..];
+        let count = take_number(&mut rest).ok_or_else(|| corrupt!("it is too short to hold strings"))?;
+        if count != handles.len() {
+            return Err(corrupt!("it holds {count} strings, but a chunk has {}", handles.len()));
+        }
+        for (at, handle) in handles.iter_mut().enumerate() {
+            let value = take_number(&mut rest).and_then(|len| rest.split_off(..len));
+            let value = value.ok_or_else(|| corrupt!("it is cut short in string {at} of {count}"))?;
+            if !self.is_valid(value) {
+                return Err(corrupt!("string {at} is not UTF-8"));
+            }
+            *handle = Handle::at((heap.len() - rest.len() - value.len()) as u64, value.len() as u64);
+        }
+        if rest.is_empty() { Ok(()) } else { Err(corrupt!("{} bytes follow its last string", rest.len())) }
+    }
+
+    fn is_valid(&self, value: &[u8]) -> bool {
+        !self.is_text || value.is_ascii() || str::from_utf8(value).is_ok()
+    }
+}
+
+fn take_number(rest: &mut &[u8]) -> Option<usize> {
+    let (number, tail) = rest.split_first_chunk()?;
+    *rest = tail;
+    Some(u32::from_le_bytes(*number) as usize)
+}

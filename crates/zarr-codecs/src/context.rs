@@ -1,0 +1,130 @@
+//! Memory that is reused from chunk to chunk.
+
+use std::fmt;
+
+use crate::Result;
+use crate::codecs::{deflate, zstd};
+use crate::error::limit;
+
+/// One thread's codec state and buffers. It starts empty, and serves any chain.
+pub struct Context {
+    limit: u64,
+    // Both pools are strict stacks, so a buffer plays the same part in every call with one chain and
+    // their sizes sum to no more than the chain states. They are apart so that a slice is zeroed only once.
+    slices: Vec<Vec<u8>>,
+    vectors: Vec<Vec<u8>>,
+    pub(crate) zstd: zstd::State,
+    pub(crate) deflate: deflate::State,
+}
+
+impl Default for Context {
+    fn default() -> Self {
+        Self {
+            limit: 1 << 31,
+            slices: Vec::new(),
+            vectors: Vec::new(),
+            zstd: zstd::State::default(),
+            deflate: deflate::State::default(),
+        }
+    }
+}
+
+impl fmt::Debug for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Context").field("limit", &self.limit).field("held", &self.held()).finish()
+    }
+}
+
+impl Context {
+    /// Caps what one decode of variable-length data may add to the heap: the values, and 4 bytes for each.
+    /// The default is 2 GiB.
+    pub fn set_limit(&mut self, bytes: u64) {
+        self.limit = bytes;
+    }
+
+    /// The cap on one decode of variable-length data.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Bytes held for reuse.
+    pub fn held(&self) -> u64 {
+        let buffers: usize = self.slices.iter().chain(&self.vectors).map(Vec::capacity).sum();
+        buffers as u64 + self.zstd.held() + self.deflate.held()
+    }
+
+    /// Lends `len` bytes with arbitrary contents, aligned to a cache line. It holds [`SLICE_SLACK`] more.
+    pub(crate) fn with_slice<T>(
+        &mut self,
+        len: u64,
+        work: impl FnOnce(&mut [u8], &mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut buffer = self.slices.pop().unwrap_or_default();
+        let padded = len.saturating_add(SLICE_SLACK);
+        let mut grown = Ok(());
+        if (buffer.len() as u64) < padded {
+            // Freed first, so that the old and the new are never held together.
+            buffer = Vec::new();
+            grown = grow(&mut buffer, padded);
+        }
+        let start = buffer.as_ptr().addr().wrapping_neg() % SLICE_SLACK as usize;
+        let result = grown.and_then(|()| work(&mut buffer[start..][..len as usize], self));
+        self.slices.push(buffer);
+        result
+    }
+
+    /// Lends an empty vector. With a `bound` its room is reserved and kept; without, it is freed if large.
+    pub(crate) fn with_vector<T>(
+        &mut self,
+        bound: Option<u64>,
+        work: impl FnOnce(&mut Vec<u8>, &mut Self) -> Result<T>,
+    ) -> Result<T> {
+        let mut buffer = self.vectors.pop().unwrap_or_default();
+        let capacity = buffer.capacity();
+        buffer.clear();
+        let result = reserve(&mut buffer, bound.unwrap_or(0)).and_then(|()| work(&mut buffer, self));
+        if bound.is_none() && buffer.capacity() > capacity.max(KEPT_UNBOUNDED as usize) {
+            buffer = Vec::new();
+        }
+        self.vectors.push(buffer);
+        result
+    }
+}
+
+pub(crate) const SLICE_SLACK: u64 = 64;
+/// The most that a buffer of variable-length data keeps between calls.
+pub(crate) const KEPT_UNBOUNDED: u64 = 1 << 18;
+
+/// Makes room for `more` bytes: exactly in an empty vector, and by doubling in one that is being added to.
+pub(crate) fn reserve(buffer: &mut Vec<u8>, more: u64) -> Result<()> {
+    let wanted = usize::try_from(more).unwrap_or(usize::MAX);
+    if !buffer.is_empty() && buffer.try_reserve(wanted).is_ok() {
+        return Ok(());
+    }
+    buffer.try_reserve_exact(wanted).map_err(|_| out_of_memory(more))
+}
+
+/// Appends `more` zeros, taking no spare room.
+pub(crate) fn grow(buffer: &mut Vec<u8>, more: u64) -> Result<()> {
+    buffer.try_reserve_exact(usize::try_from(more).unwrap_or(usize::MAX)).map_err(|_| out_of_memory(more))?;
+    buffer.resize(buffer.len() + more as usize, 0);
+    Ok(())
+}
+
+/// Appends `len` zeros, and lends them to be filled.
+pub(crate) fn append(buffer: &mut Vec<u8>, len: usize) -> Result<&mut [u8]> {
+    let start = buffer.len();
+    reserve(buffer, len as u64)?;
+    buffer.resize(start + len, 0);
+    Ok(&mut buffer[start..])
+}
+
+pub(crate) fn extend(buffer: &mut Vec<u8>, bytes: &[u8]) -> Result<()> {
+    reserve(buffer, bytes.len() as u64)?;
+    buffer.extend_from_slice(bytes);
+    Ok(())
+}
+
+pub(crate) fn out_of_memory(bytes: u64) -> crate::Error {
+    limit!("{bytes} bytes can't be allocated; use smaller chunks, or allow more memory")
+}
