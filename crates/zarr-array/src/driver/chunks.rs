@@ -1,0 +1,226 @@
+//! Where an array's cells are stored, and how they are coded.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use zarr_codecs::{Chain, Context, Sharding};
+use zarr_meta::limits::MAX_CHUNK_BYTES;
+use zarr_meta::{ArrayMetadata, ChunkCoord, ChunkGrid, ChunkKeyEncoding};
+
+use crate::store::Store;
+use crate::{Error, Result};
+
+/// Calls `visit` with each index in a box, in C order, without allocating for each.
+pub fn for_each_index<E>(
+    ranges: &[Range<u64>],
+    mut visit: impl FnMut(&[u64]) -> Result<(), E>,
+) -> Result<(), E> {
+    if ranges.iter().any(Range::is_empty) {
+        return Ok(());
+    }
+    let mut at: Vec<u64> = ranges.iter().map(|range| range.start).collect();
+    loop {
+        visit(&at)?;
+        let Some(axis) = (0..at.len()).rfind(|&axis| at[axis] + 1 < ranges[axis].end) else { return Ok(()) };
+        at[axis] += 1;
+        for later in axis + 1..at.len() {
+            at[later] = ranges[later].start;
+        }
+    }
+}
+
+/// The encoded cells of a box.
+#[derive(Debug, Default)]
+pub struct Parcel {
+    /// Their bytes.
+    pub bytes: Vec<u8>,
+    /// Where each lies in `bytes`, in C order; `None` for a cell that isn't stored.
+    pub spans: Vec<Option<Range<usize>>>,
+}
+
+impl Parcel {
+    /// Empties it, and keeps its memory.
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+    }
+
+    /// The bytes of the `nth` cell.
+    pub fn get(&self, nth: usize) -> Option<&[u8]> {
+        self.spans[nth].clone().map(|span| &self.bytes[span])
+    }
+
+    /// Adds a cell that is already encoded, or an absent one.
+    pub fn push(&mut self, cell: Option<&[u8]>) {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(cell.unwrap_or_default());
+        self.spans.push(cell.map(|_| start..self.bytes.len()));
+    }
+}
+
+/// The stored form of one array.
+#[derive(Debug, Clone)]
+pub struct Chunks {
+    store: Arc<dyn Store>,
+    /// Empty, or ends in a slash.
+    prefix: String,
+    encoding: ChunkKeyEncoding,
+    chain: Chain,
+    objects: ChunkGrid,
+    cells: ChunkGrid,
+    stores_fill: bool,
+}
+
+impl Chunks {
+    /// The chunks of the array at `path`. It reads nothing.
+    pub fn new(store: Arc<dyn Store>, path: &str, metadata: &ArrayMetadata) -> Result<Self> {
+        let chain = Chain::for_array(metadata)
+            .map_err(|cause| Error::Codec { place: store.describe(path), cause })?;
+        let objects = metadata.layout().write_grid().clone();
+        let cells = match chain.sharding() {
+            Some(sharding) => ChunkGrid::regular(objects.shape(), sharding.chunk_shape())
+                .map_err(|cause| Error::metadata(store.describe(path), cause))?,
+            None => objects.clone(),
+        };
+        let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+        let (encoding, stores_fill) = (metadata.key_encoding(), metadata.has_null_fill());
+        Ok(Self { store, prefix, encoding, chain, objects, cells, stores_fill })
+    }
+
+    /// The store.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// The array's path in the store.
+    pub fn path(&self) -> &str {
+        self.prefix.trim_end_matches('/')
+    }
+
+    /// The grid of objects.
+    pub fn objects(&self) -> &ChunkGrid {
+        &self.objects
+    }
+
+    /// The grid of cells.
+    pub fn cells(&self) -> &ChunkGrid {
+        &self.cells
+    }
+
+    /// How cells lie in objects; `None` where each is one.
+    pub fn sharding(&self) -> Option<&Sharding> {
+        self.chain.sharding()
+    }
+
+    /// The codecs of a cell.
+    pub fn chain(&self) -> &Chain {
+        self.sharding().map_or(&self.chain, Sharding::inner)
+    }
+
+    /// Whether a cell of nothing but fill must be stored too.
+    pub fn stores_fill(&self) -> bool {
+        self.stores_fill
+    }
+
+    /// The key of an object.
+    pub fn key(&self, object: &[u64]) -> String {
+        let mut key = String::with_capacity(self.prefix.len() + 8 * object.len());
+        key.push_str(&self.prefix);
+        self.encoding.push_key(&object.into(), &mut key);
+        key
+    }
+
+    /// The object that has this key, if it is one of the array's. It may lie outside the grid.
+    pub fn parse_key(&self, key: &str) -> Option<ChunkCoord> {
+        self.encoding.parse(key.strip_prefix(&self.prefix)?, self.cells.shape().len())
+    }
+
+    /// The declared shape of a cell.
+    pub fn cell_shape(&self, cell: &[u64]) -> Vec<u64> {
+        declared_shape(&self.cells, cell)
+    }
+
+    /// The declared shape of an object.
+    pub fn object_shape(&self, object: &[u64]) -> Vec<u64> {
+        declared_shape(&self.objects, object)
+    }
+
+    /// The objects that hold a box of cells.
+    pub fn objects_of(&self, cells: &[Range<u64>]) -> Vec<Range<u64>> {
+        let Some(sharding) = self.sharding() else { return cells.to_vec() };
+        let axes = self.objects.axes().iter().zip(sharding.chunk_shape()).zip(cells);
+        axes.map(|((axis, &edge), cells)| axis.chunks_in(cells.start * edge..cells.end * edge)).collect()
+    }
+
+    /// The cells of an object, with those that lie past the end of the array.
+    pub fn cells_of(&self, object: &[u64]) -> Vec<Range<u64>> {
+        let Some(sharding) = self.sharding() else { return object.iter().map(|&i| i..i + 1).collect() };
+        let axes = self.objects.axes().iter().zip(sharding.chunk_shape()).zip(object);
+        axes.map(|((axis, &edge), &index)| {
+            axis.declared_span(index).map_or(0..0, |span| span.start / edge..span.end / edge)
+        })
+        .collect()
+    }
+
+    /// The most bytes to accept for `count` stored cells. Other encoders may pad more than ours do.
+    pub fn encoded_limit(&self, count: u64) -> u64 {
+        let ours = self.chain().max_encoded_len(&self.cells.max_chunk_shape());
+        ours.map_or(MAX_CHUNK_BYTES, |len| (len + len / 16 + 64).saturating_mul(count).saturating_add(4096))
+    }
+
+    /// Decodes a cell of this declared shape. The error names it.
+    pub fn decode(
+        &self,
+        (cell, shape): (&[u64], &[u64]),
+        encoded: &[u8],
+        out: &mut [u8],
+        heap: &mut Vec<u8>,
+        context: &mut Context,
+    ) -> Result<()> {
+        self.chain().decode(encoded, shape, out, heap, context).map_err(|cause| self.failed(cell, cause))
+    }
+
+    /// Adds a cell of this declared shape to `out`: encoded, or absent if it holds only fill.
+    pub fn encode(
+        &self,
+        (cell, shape): (&[u64], &[u64]),
+        elements: &[u8],
+        heap: &[u8],
+        out: &mut Parcel,
+        context: &mut Context,
+    ) -> Result<()> {
+        let (chain, start) = (self.chain(), out.bytes.len());
+        if !self.stores_fill && chain.is_fill(elements, heap) {
+            out.spans.push(None);
+            return Ok(());
+        }
+        chain
+            .encode(elements, heap, shape, &mut out.bytes, context)
+            .map_err(|cause| self.failed(cell, cause))?;
+        out.spans.push(Some(start..out.bytes.len()));
+        Ok(())
+    }
+
+    /// The path or URL of a cell, for messages.
+    pub fn describe(&self, cell: &[u64]) -> String {
+        let cells: Vec<_> = cell.iter().map(|&index| index..index + 1).collect();
+        let object: Vec<_> = self.objects_of(&cells).iter().map(|range| range.start).collect();
+        let place = self.store.describe(&self.key(&object));
+        if self.sharding().is_none() {
+            return place;
+        }
+        let inner: Vec<_> = cell.iter().zip(self.cells_of(&object)).map(|(i, all)| i - all.start).collect();
+        format!("{place}, inner chunk {inner:?}")
+    }
+
+    /// A codec's failure on a cell.
+    pub fn failed(&self, cell: &[u64], cause: zarr_codecs::Error) -> Error {
+        Error::Codec { place: self.describe(cell), cause }
+    }
+}
+
+fn declared_shape(grid: &ChunkGrid, at: &[u64]) -> Vec<u64> {
+    let spans = grid.axes().iter().zip(at).map(|(axis, &index)| axis.declared_span(index));
+    let edges = spans.zip(grid.axes());
+    edges.map(|(span, axis)| span.map_or_else(|| axis.max_edge(), |span| span.end - span.start)).collect()
+}

@@ -1,0 +1,210 @@
+//! Fetching boxes of cells, with few requests and bounded memory.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use zarr_codecs::{ShardIndex, Sharding};
+
+use super::{Chunks, Parcel, for_each_index, lock};
+use crate::store::{ByteRange, ObjectReader, StoreErrorKind};
+use crate::{Error, Result};
+
+/// Times that a shard may be replaced while one box is read from it.
+const RETRIES: u32 = 8;
+
+/// One version of a shard.
+struct Shard<'a> {
+    reader: Box<dyn ObjectReader + 'a>,
+    index: ShardIndex,
+}
+
+/// Empty until its first user has fetched the index, which the others wait for. Then `None` if absent.
+type Entry<'a> = Arc<Mutex<Option<Option<Arc<Shard<'a>>>>>>;
+
+/// Fetches cells during one operation. It keeps shard indexes, so it must not outlive a write to the array.
+pub struct ChunkReader<'a> {
+    chunks: &'a Chunks,
+    /// The most recently used comes last.
+    shards: Mutex<Vec<(Vec<u64>, Entry<'a>)>>,
+    capacity: usize,
+    limit_for: Option<u64>,
+}
+
+impl<'a> ChunkReader<'a> {
+    /// The most indexes kept. Each may hold a file open.
+    pub const MAX_SHARDS: usize = 128;
+
+    /// A reader that keeps up to 16 MiB of shard indexes.
+    pub fn new(chunks: &'a Chunks) -> Self {
+        let index = chunks.sharding().map_or(1, |s| s.index_len(&chunks.objects().max_chunk_shape()));
+        Self::with_limits(chunks, ((16 << 20) / index.max(1)) as usize, None)
+    }
+
+    /// A reader that keeps `shards` indexes. `limit` replaces [`Chunks::encoded_limit`] for every fetch.
+    pub fn with_limits(chunks: &'a Chunks, shards: usize, limit: Option<u64>) -> Self {
+        Self {
+            chunks,
+            shards: Mutex::default(),
+            capacity: shards.clamp(1, Self::MAX_SHARDS),
+            limit_for: limit,
+        }
+    }
+
+    /// Replaces `out` with the cells of a box that lies within the grid.
+    pub fn fetch(&self, cells: &[Range<u64>], out: &mut Parcel) -> Result<()> {
+        self.fetch_where(cells, &|_| true, out)
+    }
+
+    /// As [`fetch`](Self::fetch), but cells that aren't `wanted` cost nothing, and are given as absent.
+    pub fn fetch_where(
+        &self,
+        cells: &[Range<u64>],
+        wanted: &dyn Fn(&[u64]) -> bool,
+        out: &mut Parcel,
+    ) -> Result<()> {
+        let count: u64 = cells.iter().map(|range| range.end - range.start).product();
+        let limit = self.limit_for.unwrap_or_else(|| self.chunks.encoded_limit(count));
+        out.clear();
+        let Some(sharding) = self.chunks.sharding() else {
+            return for_each_index(cells, |cell| {
+                let start = out.bytes.len();
+                let found = wanted(cell) && self.fetch_object(cell, limit - start as u64, &mut out.bytes)?;
+                out.spans.push(found.then_some(start..out.bytes.len()));
+                Ok(())
+            });
+        };
+        out.spans.resize(count as usize, None);
+        for_each_index(&self.chunks.objects_of(cells), |object| {
+            let (start, mut retries) = (out.bytes.len(), 0);
+            loop {
+                match self.fetch_from_shard(sharding, object, cells, wanted, limit, out) {
+                    Err(Error::Store(error))
+                        if error.kind() == StoreErrorKind::Changed && retries < RETRIES =>
+                    {
+                        lock(&self.shards).retain(|(at, _)| at != object);
+                        out.bytes.truncate(start);
+                        out.spans.iter_mut().for_each(|span| _ = span.take_if(|span| span.end > start));
+                        retries += 1;
+                    }
+                    outcome => return outcome,
+                }
+            }
+        })
+    }
+
+    fn fetch_object(&self, object: &[u64], limit: u64, out: &mut Vec<u8>) -> Result<bool> {
+        match self.chunks.store().read(&self.chunks.key(object), ByteRange::Whole { limit }, out) {
+            Err(error) if error.kind() == StoreErrorKind::TooLarge && self.limit_for.is_none() => {
+                Err(self.corrupt(object, "it is larger than a chunk of this array can be".into()))
+            }
+            found => Ok(found?.is_some()),
+        }
+    }
+
+    fn fetch_from_shard(
+        &self,
+        sharding: &Sharding,
+        object: &[u64],
+        cells: &[Range<u64>],
+        wanted: &dyn Fn(&[u64]) -> bool,
+        limit: u64,
+        out: &mut Parcel,
+    ) -> Result<()> {
+        let (all, shape) = (self.chunks.cells_of(object), self.chunks.object_shape(object));
+        let both: Vec<_> =
+            all.iter().zip(cells).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect();
+        if for_each_index(&both, |cell| if wanted(cell) { Err(()) } else { Ok(()) }).is_ok() {
+            return Ok(());
+        }
+        let Some(shard) = self.shard(sharding, object, &shape)? else { return Ok(()) };
+        let (mut stored, mut inner) = (Vec::new(), vec![0; all.len()]);
+        for_each_index(&both, |cell| {
+            let mut nth = 0;
+            for axis in 0..cell.len() {
+                inner[axis] = cell[axis] - all[axis].start;
+                nth = nth * (cells[axis].end - cells[axis].start) + cell[axis] - cells[axis].start;
+            }
+            let bytes = shard.index.get(sharding.position(&shape, &inner)).filter(|_| wanted(cell));
+            stored.extend(bytes.map(|bytes| (bytes, nth as usize)));
+            Ok::<_, Error>(())
+        })?;
+        stored.sort_unstable_by_key(|(bytes, _)| bytes.start);
+
+        let needed =
+            stored.iter().fold(0, |sum: u64, (bytes, _)| sum.saturating_add(bytes.end - bytes.start));
+        let Some(spare) = (limit - out.bytes.len() as u64).checked_sub(needed) else {
+            let message = format!("its index gives {needed} bytes to chunks that can have only {limit}");
+            return Err(match self.limit_for {
+                Some(_) => self.store_error(object, StoreErrorKind::TooLarge, message),
+                None => self.corrupt(object, message),
+            });
+        };
+        // Gaps take memory that later shards of the box may need, so they get only this one's share.
+        let share = self.chunks.encoded_limit(stored.len() as u64).saturating_sub(needed + 4096);
+        let (mut spare, merge_gap) = (spare.min(share), self.chunks.store().profile().merge_gap);
+        let mut rest = stored.as_slice();
+        while let Some((first, _)) = rest.first() {
+            let mut request = first.clone();
+            let merged = rest.iter().take_while(|(bytes, _)| {
+                let gap = bytes.start.saturating_sub(request.end);
+                let joins = gap <= merge_gap.min(spare);
+                if joins {
+                    (spare, request.end) = (spare - gap, request.end.max(bytes.end));
+                }
+                joins
+            });
+            let (group, later) = rest.split_at(merged.count());
+            let (base, len) = (out.bytes.len(), (request.end - request.start) as usize);
+            if len > 0 && shard.reader.read(ByteRange::Span(request.clone()), &mut out.bytes)?.is_none() {
+                return Err(self.store_error(
+                    object,
+                    StoreErrorKind::Changed,
+                    "it was deleted while being read",
+                ));
+            }
+            if out.bytes.len() != base + len {
+                return Err(self.corrupt(object, "it ends before a chunk that its index lists".into()));
+            }
+            for (bytes, nth) in group {
+                let at = |offset: u64| base + (offset - request.start) as usize;
+                out.spans[*nth] = Some(at(bytes.start)..at(bytes.end));
+            }
+            rest = later;
+        }
+        Ok(())
+    }
+
+    fn shard(&self, sharding: &Sharding, object: &[u64], shape: &[u64]) -> Result<Option<Arc<Shard<'a>>>> {
+        let mut shards = lock(&self.shards);
+        let known = shards.iter().rposition(|(at, _)| at == object).map(|at| shards.remove(at));
+        let (at, entry) = known.unwrap_or_else(|| (object.to_vec(), Entry::default()));
+        if shards.len() == self.capacity {
+            shards.remove(0);
+        }
+        shards.push((at, entry.clone()));
+        drop(shards);
+
+        let mut entry = lock(&entry);
+        if let Some(shard) = &*entry {
+            return Ok(shard.clone());
+        }
+        let (len, mut bytes) = (sharding.index_len(shape), Vec::new());
+        let range = if sharding.index_at_start() { ByteRange::Span(0..len) } else { ByteRange::Suffix(len) };
+        let reader = self.chunks.store().reader(&self.chunks.key(object))?;
+        let index = reader.read(range, &mut bytes)?.map(|size| sharding.decode_index(&bytes, shape, size));
+        let index = index.transpose().map_err(|cause| Error::Codec { place: self.place(object), cause })?;
+        Ok(entry.insert(index.map(|index| Arc::new(Shard { reader, index }))).clone())
+    }
+
+    fn place(&self, object: &[u64]) -> String {
+        self.chunks.store().describe(&self.chunks.key(object))
+    }
+
+    fn corrupt(&self, object: &[u64], message: String) -> Error {
+        Error::Corrupt { place: self.place(object), message }
+    }
+
+    fn store_error(&self, object: &[u64], kind: StoreErrorKind, message: impl Into<String>) -> Error {
+        crate::store::StoreError::new(kind, self.place(object), message).into()
+    }
+}

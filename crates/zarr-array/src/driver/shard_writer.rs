@@ -1,0 +1,92 @@
+//! Writing one shard as its cells arrive, in any order.
+
+use std::ops::Range;
+
+use zarr_codecs::{ShardIndex, Sharding};
+
+use super::{Chunks, Parcel, for_each_index};
+use crate::store::{ObjectWriter, PutMode};
+use crate::{Error, Result};
+
+/// Streams a shard to its store. Only a shard whose index comes first is held in memory. Dropping it
+/// unfinished abandons the write.
+pub struct ShardWriter<'a> {
+    chunks: &'a Chunks,
+    sharding: &'a Sharding,
+    key: String,
+    mode: PutMode,
+    shape: Vec<u64>,
+    cells: Vec<Range<u64>>,
+    index: ShardIndex,
+    len: u64,
+    is_empty: bool,
+    /// Opened with the first bytes, so that a shard of nothing but fill leaves no trace.
+    writer: Option<Box<dyn ObjectWriter + 'a>>,
+    held: Vec<u8>,
+}
+
+impl<'a> ShardWriter<'a> {
+    /// Starts a shard; `None` if the array's cells are whole objects.
+    pub fn new(chunks: &'a Chunks, object: &[u64], mode: PutMode) -> Option<Self> {
+        let (sharding, shape) = (chunks.sharding()?, chunks.object_shape(object));
+        Some(Self {
+            chunks,
+            sharding,
+            key: chunks.key(object),
+            mode,
+            cells: chunks.cells_of(object),
+            index: sharding.empty_index(&shape),
+            len: if sharding.index_at_start() { sharding.index_len(&shape) } else { 0 },
+            shape,
+            is_empty: true,
+            writer: None,
+            held: Vec::new(),
+        })
+    }
+
+    /// Adds a box of this shard's cells. All of the parcel's bytes are stored, so it should have no gaps.
+    pub fn add(&mut self, cells: &[Range<u64>], parcel: &Parcel) -> Result<()> {
+        let within = cells.iter().zip(&self.cells);
+        let within: Vec<_> =
+            within.map(|(these, all)| these.start - all.start..these.end - all.start).collect();
+        let mut spans = parcel.spans.iter();
+        for_each_index(&within, |inner| {
+            if let Some(Some(span)) = spans.next() {
+                let bytes = self.len + span.start as u64..self.len + span.end as u64;
+                self.index.set(self.sharding.position(&self.shape, inner), bytes);
+                self.is_empty = false;
+            }
+            Ok::<_, Error>(())
+        })?;
+        self.len += parcel.bytes.len() as u64;
+        if self.sharding.index_at_start() {
+            self.held.extend_from_slice(&parcel.bytes);
+            return Ok(());
+        }
+        self.append(&parcel.bytes)
+    }
+
+    /// Completes the shard, and returns its size. Without a stored cell it writes nothing, and returns `None`.
+    pub fn finish(mut self) -> Result<Option<u64>> {
+        if self.is_empty {
+            return Ok(None);
+        }
+        let mut index = Vec::new();
+        (self.sharding.encode_index(&self.index, &self.shape, &mut index))
+            .map_err(|cause| Error::Codec { place: self.chunks.store().describe(&self.key), cause })?;
+        let held = std::mem::take(&mut self.held);
+        self.append(&index)?;
+        self.append(&held)?;
+        self.writer.map(|writer| writer.finish()).transpose()?;
+        Ok(Some(self.len + if self.sharding.index_at_start() { 0 } else { index.len() as u64 }))
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let writer = match &mut self.writer {
+            _ if bytes.is_empty() => return Ok(()),
+            Some(writer) => writer,
+            none => none.insert(self.chunks.store().writer(&self.key, self.mode)?),
+        };
+        Ok(writer.append(bytes)?)
+    }
+}
