@@ -1,0 +1,178 @@
+//! The HTTP layer under every store that a URL names. It does all the retrying, and words the failures.
+//!
+//! object_store's own retries leave out the timeout of a write and a listing cut short, and its errors hide
+//! the status, and quote URLs and replies that can hold credentials.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use futures::StreamExt;
+use http::{HeaderMap, Method, StatusCode};
+use object_store::ClientOptions;
+use object_store::client::{
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
+    ReqwestConnector,
+};
+use serde::Deserialize;
+
+use crate::store::remote::{Cause, Failure, Patience, Streamed, Tries, chain, within};
+
+/// The slowest upload, in bytes a second, that doesn't count as a stall.
+const SLOWEST_UPLOAD: f64 = 32_768.0;
+
+/// A page of a listing is under 2 MiB.
+const MAX_REPLY: usize = 64 << 20;
+
+/// An address that has never answered is more likely wrong than down.
+const RETRIES_BEFORE_CONTACT: u32 = 2;
+
+/// Where the clouds' machines ask for their credentials.
+const CREDENTIAL_PATHS: [&str; 3] = ["/latest/api/token", "/computeMetadata/", "/metadata/identity/"];
+
+#[derive(Debug)]
+pub(super) struct Connector(pub(super) Patience);
+
+impl HttpConnector for Connector {
+    fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
+        // ring needs only a C compiler. If the program has chosen a provider already, that one stays.
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let client = ReqwestConnector::default().connect(options)?;
+        Ok(HttpClient::new(Transport { client, patience: self.0, has_answered: AtomicBool::new(false) }))
+    }
+}
+
+#[derive(Debug)]
+struct Transport {
+    client: HttpClient,
+    patience: Patience,
+    has_answered: AtomicBool,
+}
+
+#[async_trait::async_trait]
+impl HttpService for Transport {
+    async fn call(&self, request: HttpRequest) -> Result<HttpResponse, HttpError> {
+        let mut tries = Tries::new(self.patience);
+        let mut unanswered = 0;
+        loop {
+            let mut failure = match self.send(&request).await {
+                Ok(response) => return Ok(response),
+                Err(failure) => failure,
+            };
+            if !self.has_answered.load(Ordering::Relaxed) {
+                unanswered += 1;
+                if CREDENTIAL_PATHS.iter().any(|path| request.uri().path().starts_with(path)) {
+                    failure.message = "found no credentials; give them in the environment or as storage \
+                        options, or set the storage option anon=true for public data"
+                        .to_owned();
+                }
+                if unanswered > RETRIES_BEFORE_CONTACT {
+                    failure.cause = Cause::Lasting;
+                }
+            }
+            tries.after(failure).await.map_err(|failure| HttpError::new(HttpErrorKind::Unknown, failure))?;
+        }
+    }
+}
+
+impl Transport {
+    async fn send(&self, request: &HttpRequest) -> Result<HttpResponse, Failure> {
+        let upload = Duration::from_secs_f64(request.body().content_length() as f64 / SLOWEST_UPLOAD);
+        let sent = within(self.patience.stall.saturating_add(upload), self.client.execute(request.clone())).await;
+        if !matches!(&sent, Ok(Err(error)) if error.kind() == HttpErrorKind::Connect || never_connected(error)) {
+            self.has_answered.store(true, Ordering::Relaxed);
+        }
+        let response = sent??;
+        let status = response.status();
+        if status.is_success() && request.extensions().get::<Streamed>().is_some() {
+            return Ok(response);
+        }
+        let (head, body) = response.into_parts();
+        let body = self.collect(body).await?;
+        let fault = Fault::read(&head.headers, &body);
+        let passes = match status.as_u16() {
+            // S3 can report a failure to join parts after it has sent the status.
+            200 if request.method() == Method::POST && !fault.code.is_empty() => {
+                return Err(fault.failure(StatusCode::INTERNAL_SERVER_ERROR, &head.headers));
+            }
+            404 => !matches!(&*fault.code, "NoSuchBucket" | "ContainerNotFound"),
+            // object_store may fall back to an older way of asking.
+            403 => request.uri().path() == CREDENTIAL_PATHS[0],
+            200..300 | 304 | 409 | 412 | 416 => true,
+            _ => false,
+        };
+        if passes { Ok(HttpResponse::from_parts(head, body.into())) } else { Err(fault.failure(status, &head.headers)) }
+    }
+
+    async fn collect(&self, body: HttpResponseBody) -> Result<Vec<u8>, Failure> {
+        let (mut pieces, mut bytes) = (body.bytes_stream(), Vec::new());
+        while let Some(piece) = within(self.patience.stall, pieces.next()).await? {
+            bytes.extend_from_slice(&piece?);
+            if bytes.len() > MAX_REPLY {
+                return Err(Failure::new(Cause::Lasting, "the server's reply passes 64 MiB"));
+            }
+        }
+        Ok(bytes)
+    }
+}
+
+/// object_store files a timeout while connecting under timeouts.
+fn never_connected(error: &HttpError) -> bool {
+    chain(error).any(|error| error.downcast_ref::<reqwest::Error>().is_some_and(reqwest::Error::is_connect))
+}
+
+impl From<HttpError> for Failure {
+    fn from(error: HttpError) -> Self {
+        let root = chain(&error).last().unwrap_or(&error);
+        match root.downcast_ref::<Self>() {
+            Some(own) => own.clone(),
+            None if never_connected(&error) => {
+                Self::new(Cause::Passing, format!("no connection: {root}; check the address and the network"))
+            }
+            None => Self::new(Cause::Passing, format!("the connection failed: {root}")),
+        }
+    }
+}
+
+/// The part of a cloud's error reply that is safe to show. The rest repeats the signed request.
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "PascalCase")]
+struct Fault {
+    code: String,
+    message: String,
+}
+
+impl Fault {
+    fn read(headers: &HeaderMap, body: &[u8]) -> Self {
+        let start = String::from_utf8_lossy(&body[..body.len().min(4096)]);
+        let xml = start.contains("<Error>").then(|| quick_xml::de::from_reader(body).ok()).flatten();
+        xml.unwrap_or_else(|| {
+            let code = header(headers, "x-ms-error-code").or(header(headers, "x-minio-error-code"));
+            Self { code: code.unwrap_or_default().to_owned(), message: String::new() }
+        })
+    }
+
+    fn failure(&self, status: StatusCode, headers: &HeaderMap) -> Failure {
+        let mut message = format!("the server answered {status}");
+        if !self.code.is_empty() {
+            let detail: String = self.message.lines().next().unwrap_or_default().chars().take(300).collect();
+            message += &format!(" ({})", [&self.code, ": ", &detail].concat().trim_end_matches([':', ' ', '.']));
+        }
+        let cause = match (status.as_u16(), &*self.code) {
+            (408 | 429 | 500 | 502..=504 | 509 | 520..=530, _) | (400, "RequestTimeout") => Cause::Passing,
+            (403, "" | "AccessDenied") => Cause::Forbidden,
+            _ => Cause::Lasting,
+        };
+        match (status.as_u16(), header(headers, "x-amz-bucket-region")) {
+            (301 | 307 | 400, Some(region)) => {
+                message += &format!("; the bucket is in {region}, so set the storage option region={region}");
+            }
+            (401 | 403, _) if cause == Cause::Lasting => message += "; check the credentials",
+            _ => {}
+        }
+        Failure::new(cause, message)
+    }
+}
+
+pub(super) fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    headers.get(name)?.to_str().ok()
+}

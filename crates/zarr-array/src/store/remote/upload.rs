@@ -1,0 +1,123 @@
+//! Writing an object in parts, with one part in memory.
+
+use object_store::path::Path;
+use object_store::{Attribute, Attributes, GetOptions, MultipartUpload, PutMultipartOptions};
+use zarr_meta::text;
+
+use super::{Cause, Failure, RemoteStore};
+use crate::store::{ObjectWriter, PutMode, StoreResult};
+
+/// The most parts that S3 and GCS join into one object.
+const MAX_PARTS: usize = 10_000;
+
+/// Parts are of one size, as Cloudflare R2 demands, and each is sent before `append` returns. An object that
+/// fits in one part takes one request.
+pub(super) struct Upload<'a> {
+    store: &'a RemoteStore,
+    key: String,
+    path: Path,
+    mode: PutMode,
+    buffer: Vec<u8>,
+    parts_sent: usize,
+    parts: Option<Box<dyn MultipartUpload>>,
+    /// Stored with the object, to recognise it if the reply to the last request is lost.
+    mark: String,
+    failed: bool,
+}
+
+impl<'a> Upload<'a> {
+    pub(super) fn new(store: &'a RemoteStore, key: &str, mode: PutMode) -> StoreResult<Self> {
+        let (key, path, mark) = (key.to_owned(), store.path(key)?, format!("{:032x}", fastrand::u128(..)));
+        Ok(Self { store, key, path, mode, buffer: Vec::new(), parts_sent: 0, parts: None, mark, failed: false })
+    }
+
+    fn mark_name() -> Attribute {
+        Attribute::Metadata("zgridupload".into())
+    }
+
+    fn check(&self) -> Result<(), Failure> {
+        if self.failed { Err(Failure::new(Cause::Lasting, "an earlier piece failed")) } else { Ok(()) }
+    }
+
+    async fn send_part(&mut self) -> Result<(), Failure> {
+        self.check()?;
+        self.failed = true;
+        if self.parts_sent == MAX_PARTS {
+            let size = text::bytes((self.store.site.part_size * MAX_PARTS) as u64);
+            return Err(Failure::invalid(format!("it passes {size}; raise the storage option part_size")));
+        }
+        let parts = match &mut self.parts {
+            Some(parts) => parts,
+            empty => {
+                let mut attributes = Attributes::new();
+                if self.store.keeps_metadata {
+                    attributes.insert(Self::mark_name(), self.mark.clone().into());
+                }
+                let options = PutMultipartOptions::from(attributes);
+                empty.insert(self.store.client()?.objects.put_multipart_opts(&self.path, options).await?)
+            }
+        };
+        parts.put_part(std::mem::take(&mut self.buffer).into()).await?;
+        self.parts_sent += 1;
+        self.failed = false;
+        Ok(())
+    }
+
+    async fn complete(&mut self) -> Result<(), Failure> {
+        self.check()?;
+        self.buffer.shrink_to_fit();
+        if self.parts.is_some() {
+            self.send_part().await?;
+        }
+        let Some(parts) = &mut self.parts else {
+            return self.store.put_whole(&self.path, std::mem::take(&mut self.buffer), self.mode).await;
+        };
+        if let Err(error) = parts.complete().await {
+            // A repeat of a request that had succeeded finds no such upload.
+            let found = self.store.client()?.objects.get_opts(&self.path, GetOptions::new().with_head(true)).await;
+            let mark = found.as_ref().ok().and_then(|found| found.attributes.get(&Self::mark_name()));
+            if mark.is_none_or(|mark| **mark != self.mark) {
+                return Err(error.into());
+            }
+        }
+        self.parts = None;
+        Ok(())
+    }
+}
+
+impl ObjectWriter for Upload<'_> {
+    fn append(&mut self, mut bytes: &[u8]) -> StoreResult<()> {
+        let (site, key) = (&self.store.site, self.key.clone());
+        // object_store can't make an upload in parts conditional.
+        if self.mode == PutMode::Create {
+            self.buffer.extend_from_slice(bytes);
+            return Ok(());
+        }
+        while !bytes.is_empty() {
+            if self.buffer.len() == site.part_size {
+                site.run("write", &key, self.send_part())?;
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(site.part_size - self.buffer.len()));
+            // Growing by steps would hold two copies at the last step.
+            self.buffer.reserve_exact(site.part_size - self.buffer.len());
+            self.buffer.extend_from_slice(now);
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self: Box<Self>) -> StoreResult<()> {
+        let (site, key) = (&self.store.site, self.key.clone());
+        site.run("write", &key, self.complete())
+    }
+}
+
+impl Drop for Upload<'_> {
+    fn drop(&mut self) {
+        if let Some(mut parts) = self.parts.take() {
+            // The store may be down, so this waits only a little. `delete_prefix` clears what stays.
+            let patience = self.store.site.patience.stall / 6;
+            let _ = self.store.site.run("abandon", &self.key, super::within(patience, parts.abort()));
+        }
+    }
+}
