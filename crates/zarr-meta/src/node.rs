@@ -110,7 +110,24 @@ impl GroupMetadata {
     /// Replaces the summary with one of these nodes, by relative path. Nodes of another version are left
     /// out, as readers of this group don't see them.
     pub fn consolidate<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
-        let mut entries = Attributes::new();
+        self.consolidated = Some(Attributes::new());
+        self.summarise(nodes);
+    }
+
+    /// Brings one node of the summary, if there is one, up to date. `None` removes it and all below it.
+    pub fn update_consolidated(&mut self, path: &str, node: Option<&NodeMetadata>) {
+        match (node, &mut self.consolidated) {
+            (Some(node), _) => self.summarise([(path, node)]),
+            (None, Some(entries)) => {
+                let below = format!("{path}/");
+                entries.retain(|key, _| key != path && !key.starts_with(&below));
+            }
+            (None, None) => {}
+        }
+    }
+
+    fn summarise<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
+        let Some(entries) = &mut self.consolidated else { return };
         for (path, node) in nodes.into_iter().filter(|(_, node)| node.format() == self.format) {
             let documents = match node {
                 NodeMetadata::Group(group) => {
@@ -124,7 +141,6 @@ impl GroupMetadata {
                 entries.insert(key, document);
             }
         }
-        self.consolidated = Some(entries);
     }
 
     /// Takes a v2 group's summary from its parsed `.zmetadata`.

@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use super::{StoreError, StoreErrorKind};
@@ -250,6 +251,12 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// Where `key` really is, with links resolved, as `/`-separated text that is equal for the same place
     /// reached in two ways. `None` for a place that no other store value can reach.
     fn canonical(&self, _key: &str) -> Option<String> {
+        None
+    }
+
+    /// The store one folder up, and this one's name in it. An array opened at `sst.zarr/temp` finds through it
+    /// the group whose consolidated metadata it must keep true.
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
         None
     }
 

@@ -173,6 +173,10 @@ impl Store for ReadOnly {
         self.0.canonical(key)
     }
 
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
+        self.0.parent().map(|(parent, name)| (Arc::new(Self(parent)) as _, name))
+    }
+
     fn profile(&self) -> Profile {
         self.0.profile()
     }

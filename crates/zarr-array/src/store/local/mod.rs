@@ -8,6 +8,7 @@ mod write;
 
 use std::ops::ControlFlow;
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 use std::{fs, io};
 
 use self::durability::Durability;
@@ -197,6 +198,15 @@ impl Store for LocalStore {
     fn canonical(&self, key: &str) -> Option<String> {
         let path = resolve_links(&self.locate(key), &mut MAX_LINKS.clone());
         Some(path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+    }
+
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
+        let name = self.root.file_name()?;
+        let mut parent = Self::new(self.root.parent()?);
+        if let Some(shown) = self.shown.parent().filter(|_| self.shown.file_name() == Some(name)) {
+            parent.shown = shown.to_owned();
+        }
+        Some((Arc::new(parent), name.to_str()?.to_owned()))
     }
 
     fn free_space(&self) -> Option<u64> {
