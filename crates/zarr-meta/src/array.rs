@@ -54,6 +54,8 @@ pub struct ArrayMetadata {
     pub(crate) attributes: Attributes,
     /// Always `None` in v2, which keeps names in an attribute.
     pub(crate) dimension_names: Option<Vec<Option<String>>>,
+    /// The names that an OME-Zarr image gives the axes of this level; see [`crate::adapt_ome`].
+    pub(crate) image_axes: Option<Vec<String>>,
     /// Members that readers may ignore, kept for whoever wrote them.
     pub(crate) extra: Attributes,
     pub(crate) v2: Option<V2Members>,
@@ -77,6 +79,7 @@ impl ArrayMetadata {
             key_encoding: ChunkKeyEncoding::DEFAULT,
             attributes: Attributes::new(),
             dimension_names: None,
+            image_axes: None,
             extra: Attributes::new(),
             v2: None,
         }
@@ -146,6 +149,9 @@ impl ArrayMetadata {
 
     /// A name or `None` for each axis. In v2 they come from xarray's `_ARRAY_DIMENSIONS` attribute.
     pub fn dimension_names(&self) -> Vec<Option<&str>> {
+        if let Some(names) = &self.image_axes {
+            return names.iter().map(|name| Some(name.as_str())).collect();
+        }
         let rank = self.shape().len();
         let names: Option<Vec<_>> = match (&self.dimension_names, self.attributes.get(ARRAY_DIMENSIONS)) {
             (Some(names), _) => Some(names.iter().map(Option::as_deref).collect()),
@@ -217,6 +223,7 @@ impl ArrayMetadata {
     /// If there isn't one entry for each axis.
     pub fn with_dimension_names(mut self, names: Vec<Option<String>>) -> Result<Self> {
         check_ranks("`dimension_names`", names.len(), self.shape())?;
+        self.image_axes = None;
         match self.v2 {
             Some(_) => drop(self.attributes.insert(ARRAY_DIMENSIONS.into(), names.into())),
             None => self.dimension_names = Some(names),

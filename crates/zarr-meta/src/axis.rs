@@ -180,9 +180,9 @@ impl GridAxis {
         [0].into_iter().chain((0..).map_while(|chunk| Some(self.span(chunk)?.end)))
     }
 
-    /// The longest declared edge of a chunk in use; the repeating edge, on an empty axis that has one.
+    /// The longest declared edge of a chunk in use; the first edge, on an empty axis.
     pub fn max_edge(&self) -> u64 {
-        let in_use = self.runs.iter().filter(|placed| placed.start < self.length || self.repeats);
+        let in_use = self.runs.iter().filter(|placed| placed.start < self.length.max(1));
         in_use.map(|placed| placed.run.edge).max().unwrap_or(1)
     }
 

@@ -4,6 +4,7 @@ use std::fmt;
 
 use crate::error::invalid;
 use crate::json::{self, Attributes, Value, json};
+use crate::limits::MAX_NESTING;
 use crate::{DataType, Endian, Error, Result};
 
 /// A codec's v3 name and configuration.
@@ -217,14 +218,12 @@ pub(crate) fn inner_chunk_shape(codecs: &[CodecSpec], rank: usize) -> Result<Opt
 
 /// The chain with every level of sharding replaced by the codecs inside it.
 pub(crate) fn without_sharding(codecs: &[CodecSpec]) -> Result<Vec<CodecSpec>> {
-    let mut flat = Vec::new();
-    for codec in codecs {
-        match codec.is_sharding() {
-            true => flat.extend(without_sharding(&inner_codecs(codec)?)?),
-            false => flat.push(codec.clone()),
-        }
+    let mut flat = codecs.to_vec();
+    for _ in 0..=MAX_NESTING {
+        let Some(at) = flat.iter().position(CodecSpec::is_sharding) else { return Ok(flat) };
+        flat.splice(at..=at, inner_codecs(&flat[at])?);
     }
-    Ok(flat)
+    Err(Error::Limit(format!("shards are nested more than {MAX_NESTING} deep")))
 }
 
 pub(crate) fn inner_codecs(sharding: &CodecSpec) -> Result<Vec<CodecSpec>> {

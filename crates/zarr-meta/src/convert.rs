@@ -17,6 +17,9 @@ impl ArrayMetadata {
     /// The same array in a given version of Zarr. Chunk keys keep their v2 form, and chunks their bytes
     /// wherever [`shares_chunk_encoding`](Self::shares_chunk_encoding) says so.
     ///
+    /// In v2 xarray's mask becomes the fill value, or a fill of zero becomes null so that it masks nothing.
+    /// Then chunks that are absent from the v3 array have to be written.
+    ///
     /// # Errors
     /// If that version can't express the array.
     pub fn into_format(self, format: ZarrFormat) -> Result<Self> {
@@ -33,7 +36,7 @@ impl ArrayMetadata {
         let chain = |array: &Self| match array.codecs.as_slice() {
             [sharding] if sharding.is_sharding() => codec::inner_codecs(sharding).ok(),
             _ if array.layout.is_sharded() => None,
-            codecs if array.v2.is_some() && other.v2 != self.v2 => exact_v3_chain(codecs),
+            codecs if array.v2.is_some() && other.v2 != self.v2 => exact_v3_chain(codecs, &array.data_type),
             codecs => Some(codecs.to_vec()),
         };
         let canonical = |codecs: Vec<CodecSpec>| -> Vec<CodecSpec> {
@@ -54,16 +57,20 @@ impl ArrayMetadata {
             ));
         }
         let is_named = self.attributes.get(ARRAY_DIMENSIONS).and_then(Value::as_array).map(Vec::len);
-        if is_named == Some(self.shape().len()) {
-            self.dimension_names = Some(self.owned_names());
+        let is_named = is_named == Some(self.shape().len());
+        self.dimension_names = (is_named || self.image_axes.is_some()).then(|| self.owned_names());
+        if is_named {
             self.attributes.shift_remove(ARRAY_DIMENSIONS);
-            if let Some(mask) =
-                mask_to_json(&self.fill_value, &self.data_type).filter(|_| !self.has_null_fill())
-            {
+            // With no fill value, xarray masks by the attribute in v2 too, but there it is plain JSON.
+            let mask = match self.has_null_fill() {
+                true => self.attributes.get(MASK).and_then(|mask| mask_from_json(mask, &self.data_type)),
+                false => Some(self.fill_value.clone()),
+            };
+            if let Some(mask) = mask.and_then(|mask| mask_to_json(&mask, &self.data_type)) {
                 self.attributes.insert(MASK.into(), mask);
             }
         }
-        let codecs = exact_v3_chain(&self.codecs).unwrap_or_else(|| {
+        let codecs = exact_v3_chain(&self.codecs, &self.data_type).unwrap_or_else(|| {
             let is_kept = |codec: &CodecSpec| !codec.is_filter() && codec.name != "bytes";
             self.codecs.iter().filter(|codec| is_kept(codec)).cloned().collect()
         });
@@ -75,7 +82,10 @@ impl ArrayMetadata {
     fn into_v2(mut self) -> Result<Self> {
         let mut fill = Some(self.fill_value.clone());
         let names = self.owned_names();
-        if self.dimension_names.take().is_some() && names.iter().all(Option::is_some) || names.is_empty() {
+        let is_named = self.dimension_names.take().is_some() && names.iter().all(Option::is_some);
+        // An image names its axes in its group, and its zeros must stay the fill, or it couldn't be sparse.
+        let is_image = self.image_axes.is_some();
+        if is_named && (!is_image || self.attributes.contains_key(MASK)) || names.is_empty() {
             match self.attributes.get(MASK).and_then(|mask| mask_from_json(mask, &self.data_type)) {
                 Some(mask) => {
                     self.attributes.shift_remove(MASK);
@@ -93,9 +103,9 @@ impl ArrayMetadata {
         if matches!(self.data_type.kind(), 'M' | 'm') {
             fill = Some(self.fill_value.clone());
         }
-        if self.key_encoding != ChunkKeyEncoding::V2_NESTED {
-            self.key_encoding = ChunkKeyEncoding::V2;
-        }
+        // OME-Zarr 0.4 requires nested keys.
+        let is_nested = is_image || self.key_encoding == ChunkKeyEncoding::V2_NESTED;
+        self.key_encoding = if is_nested { ChunkKeyEncoding::V2_NESTED } else { ChunkKeyEncoding::V2 };
         self.extra.clear();
         self.v2 = Some(V2Members::default());
         let mut array = self.into_v2_encoding()?;
@@ -110,15 +120,21 @@ impl ArrayMetadata {
 }
 
 /// A v2 chain in v3's order, if that gives the same bytes: number filters move before `bytes`, which they
-/// can when they come first and all is little-endian.
-fn exact_v3_chain(codecs: &[CodecSpec]) -> Option<Vec<CodecSpec>> {
+/// can when they come first, all is little-endian, and none views its input as another type.
+fn exact_v3_chain(codecs: &[CodecSpec], data_type: &DataType) -> Option<Vec<CodecSpec>> {
     let at = codecs.iter().position(CodecSpec::is_serializer)?;
     let filters = codecs[at + 1..].iter().take_while(|codec| codec.is_filter()).count();
     let endian = codecs[at].get("endian").and_then(Value::as_str);
     let names_big = |codec: &CodecSpec| {
         codec.configuration.values().filter_map(Value::as_str).any(|t| t.starts_with('>'))
     };
+    let passed_on = |input: DataType, filter: &CodecSpec| {
+        let viewed = filter.get("decode_dtype").or(filter.get("dtype")).and_then(Value::as_str);
+        let is_same = viewed.is_none_or(|text| DataType::from_numpy(text).is_ok_and(|view| view.0 == input));
+        is_same.then(|| filter.stored_type().map_or(input, |stored| stored.0))
+    };
     let is_exact = endian != Some("mixed")
+        && codecs[at + 1..][..filters].iter().try_fold(data_type.clone(), passed_on).is_some()
         && !codecs[at + 1 + filters..].iter().any(CodecSpec::is_filter)
         && (filters == 0 || endian == Some("little") && !codecs.iter().any(names_big));
     let mut chain = codecs.to_vec();
@@ -145,13 +161,13 @@ fn mask_to_json(value: &FillValue, data_type: &DataType) -> Option<Value> {
 }
 
 fn mask_from_json(mask: &Value, data_type: &DataType) -> Option<FillValue> {
-    let float = |value: &Value| match fill::from_base64(value) {
-        Some(bytes) => Some(json::number(f64::from_le_bytes(bytes.try_into().ok()?))),
-        None => Some(value.clone()),
+    let float = |value: &Value| match fill::from_base64(value).map(<[u8; 8]>::try_from) {
+        Some(Ok(bytes)) => json::number(f64::from_le_bytes(bytes)),
+        _ => value.clone(),
     };
     let value = match data_type.kind() {
-        'f' => float(mask)?,
-        'c' => mask.as_array()?.iter().map(float).collect::<Option<_>>()?,
+        'f' => float(mask),
+        'c' => mask.as_array()?.iter().map(float).collect(),
         'S' => fill::base64(mask.as_str()?.as_bytes()),
         'b' | 'i' | 'u' | 'U' | 'T' => mask.clone(),
         _ => return None,

@@ -3,8 +3,8 @@
 use std::fmt;
 
 use crate::error::{invalid, unsupported};
-use crate::json::{self, Attributes, Value, json};
-use crate::limits::MAX_ITEM_BYTES;
+use crate::json::{self, Value, json};
+use crate::limits::{MAX_ITEM_BYTES, MAX_NESTING};
 use crate::{Error, Result};
 
 /// The type of an array's elements. Sizes are in bytes.
@@ -187,10 +187,18 @@ impl DataType {
     }
 
     pub(crate) fn checked(self) -> Result<Self> {
-        if let Self::Struct(fields) = &self {
+        self.check(0).map(|()| self)
+    }
+
+    fn check(&self, depth: usize) -> Result<()> {
+        if let Self::Struct(fields) = self {
+            if depth == MAX_NESTING {
+                return Err(Error::Limit(format!("records are nested more than {MAX_NESTING} deep")));
+            }
             let mut names = std::collections::HashSet::new();
             for field in fields {
-                if field.data_type.clone().checked()?.size().is_none() {
+                field.data_type.check(depth + 1)?;
+                if field.data_type.size().is_none() {
                     return Err(invalid!("the record field {:?} must have a fixed size", field.name));
                 }
                 // NumPy writes padding as fields without a name.
@@ -207,7 +215,7 @@ impl DataType {
             Some(size) if self.kind() == 'U' && size % 4 != 0 => {
                 Err(invalid!("UTF-32 text takes 4 bytes a character, so it can't have {size} bytes"))
             }
-            _ => Ok(self),
+            _ => Ok(()),
         }
     }
 
@@ -216,18 +224,18 @@ impl DataType {
     /// # Errors
     /// If it is malformed or unknown.
     pub fn from_json(value: &Value) -> Result<Self> {
-        let (name, configuration) = json::extension(value, "`data_type`")?;
+        let (name, configuration) = json::borrowed_extension(value, "`data_type`")?;
         if let Some(entry) = NUMBERS.iter().find(|entry| entry.1 == name) {
             return Ok(entry.0.clone());
         }
         let malformed =
             || invalid!("the configuration of the data type is not valid: {}", json::quote(value));
         let length = || {
-            let length = configuration.get("length_bytes").and_then(Value::as_u64);
+            let length = configuration["length_bytes"].as_u64();
             length.and_then(|length| usize::try_from(length).ok()).ok_or_else(malformed)
         };
-        let time = || time_from_json(&configuration).ok_or_else(malformed);
-        match name.as_str() {
+        let time = || time_from_json(configuration).ok_or_else(malformed);
+        match name {
             "string" => Self::String,
             "bytes" | "variable_length_bytes" => Self::Bytes,
             "fixed_length_utf32" => Self::FixedUtf32(length()?),
@@ -289,7 +297,7 @@ pub(crate) fn record_units<'a>(
     all
 }
 
-fn time_from_json(configuration: &Attributes) -> Option<(TimeUnit, u32)> {
+fn time_from_json(configuration: &Value) -> Option<(TimeUnit, u32)> {
     let scale = configuration.get("scale_factor").map_or(Some(1), Value::as_u64)?;
     let unit = TimeUnit::from_name(configuration.get("unit")?.as_str()?)?;
     Some((unit, u32::try_from(scale).ok().filter(|&scale| scale > 0)?))

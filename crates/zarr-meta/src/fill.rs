@@ -104,8 +104,10 @@ fn parse(value: &Value, data_type: &DataType) -> Option<Vec<u8>> {
 fn parse_integer(value: &Value, size: usize, signed: bool) -> Option<Vec<u8>> {
     // Some writers spell 0 as 0.0. Past 2^53 a float may already have lost digits, so it is refused.
     let exact_float =
-        || value.as_f64().filter(|x| x.fract() == 0.0 && x.abs() <= 2f64.powi(53)).map(|x| x as i128);
-    let number = value.as_i64().map(i128::from).or(value.as_u64().map(i128::from)).or_else(exact_float)?;
+        || value.as_f64().filter(|x| x.fract() == 0.0 && x.abs() < 2f64.powi(53)).map(|x| x as i128);
+    // zarr-python also takes a quoted integer.
+    let number = value.as_number().and_then(|number| number.as_i128()).or_else(exact_float);
+    let number = number.or_else(|| value.as_str()?.parse().ok())?;
     let span = 1i128 << (8 * size);
     let range = if signed { -span / 2..span / 2 } else { 0..span };
     range.contains(&number).then(|| number.to_le_bytes()[..size].into())
@@ -132,7 +134,11 @@ fn parse_float(value: &Value, size: usize) -> Option<Vec<u8>> {
     };
     Some(match size {
         _ if number.is_nan() => plain_nan(size),
-        2 => f16::from_f64_const(number).to_le_bytes().into(),
+        2 => {
+            // `half` drops the low 32 bits before it rounds, which would make a tie of a number just above one.
+            let sticky = u64::from(number.to_bits() as u32 != 0) << 32;
+            f16::from_f64_const(f64::from_bits(number.to_bits() | sticky)).to_le_bytes().into()
+        }
         4 => (number as f32).to_le_bytes().into(),
         _ => number.to_le_bytes().into(),
     })

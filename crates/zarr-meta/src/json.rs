@@ -8,7 +8,7 @@ use serde_json::Map;
 pub use serde_json::{Value, json};
 
 use crate::error::invalid;
-use crate::limits::MAX_DOCUMENT_BYTES;
+use crate::limits::{MAX_DOCUMENT_BYTES, MAX_DOCUMENT_VALUES};
 use crate::{Error, Result};
 
 /// The user's attributes of a node, in stored order.
@@ -20,7 +20,7 @@ const QUOTED_TOKEN_KEY: &[u8] = br#""\u0000number""#;
 /// Parses a document. Nesting is limited to 128 levels.
 ///
 /// # Errors
-/// If it isn't JSON, or passes [`MAX_DOCUMENT_BYTES`].
+/// If it isn't JSON, or passes [`MAX_DOCUMENT_BYTES`] or [`MAX_DOCUMENT_VALUES`].
 pub fn parse(text: &[u8]) -> Result<Value> {
     if text.len() as u64 > MAX_DOCUMENT_BYTES {
         return Err(Error::Limit(format!(
@@ -28,7 +28,9 @@ pub fn parse(text: &[u8]) -> Result<Value> {
             text.len()
         )));
     }
-    serde_json::from_slice(&wrap_tokens(text)).map_err(|error| invalid!("not valid UTF-8 JSON: {error}"))
+    // Some Windows editors start a file with a byte order mark.
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    serde_json::from_slice(&wrap_tokens(text)?).map_err(|error| invalid!("not valid UTF-8 JSON: {error}"))
 }
 
 /// Prints a document, indented, with lists of plain values on one line.
@@ -94,10 +96,15 @@ pub(crate) fn integers(value: &Value, what: &str) -> Result<Vec<u64>> {
 
 /// The name and configuration of a v3 extension point.
 pub(crate) fn extension(value: &Value, what: &str) -> Result<(String, Attributes)> {
-    let name = value.as_str().or_else(|| value.get("name")?.as_str());
-    match (name, value.get("configuration")) {
-        (Some(name), None | Some(Value::Null)) => Ok((name.to_owned(), Map::new())),
-        (Some(name), Some(Value::Object(configuration))) => Ok((name.to_owned(), configuration.clone())),
+    let (name, configuration) = borrowed_extension(value, what)?;
+    Ok((name.to_owned(), configuration.as_object().cloned().unwrap_or_default()))
+}
+
+/// For extensions that nest, where a copy at each level would multiply the memory. The configuration may be
+/// null.
+pub(crate) fn borrowed_extension<'a>(value: &'a Value, what: &str) -> Result<(&'a str, &'a Value)> {
+    match (value.as_str().or(value["name"].as_str()), &value["configuration"]) {
+        (Some(name), configuration @ (Value::Null | Value::Object(_))) => Ok((name, configuration)),
         _ => Err(invalid!(
             "{what} must be a name, or an object with `name` and `configuration`: {}",
             quote(value)
@@ -120,9 +127,10 @@ fn token(value: &Value) -> Option<&str> {
     members.get(TOKEN_KEY)?.as_str().filter(|word| is_token(word))
 }
 
-fn wrap_tokens(text: &[u8]) -> Vec<u8> {
+/// Also counts the values, before the parser can spend memory on them.
+fn wrap_tokens(text: &[u8]) -> Result<Vec<u8>> {
     let in_word = |byte: &u8| byte.is_ascii_alphanumeric() || b"+-.".contains(byte);
-    let (mut out, mut rest) = (Vec::with_capacity(text.len()), text);
+    let (mut out, mut rest, mut values) = (Vec::with_capacity(text.len()), text, 0);
     while let Some(first) = rest.first() {
         let len = match first {
             b'"' => string_len(rest),
@@ -132,12 +140,19 @@ fn wrap_tokens(text: &[u8]) -> Vec<u8> {
         let (item, after) = rest.split_at(len);
         if in_word(first) && str::from_utf8(item).is_ok_and(is_token) {
             out.extend([b"{", QUOTED_TOKEN_KEY, b":\"", item, b"\"}"].concat());
+            values += 5;
         } else {
             out.extend_from_slice(item);
+            values += 4 * usize::from(b"[{".contains(first)) + usize::from(b",:".contains(first));
+        }
+        if values > MAX_DOCUMENT_VALUES {
+            return Err(Error::Limit(format!(
+                "the document has more than {MAX_DOCUMENT_VALUES} values; keep bulk data in arrays"
+            )));
         }
         rest = after;
     }
-    out
+    Ok(out)
 }
 
 fn string_len(text: &[u8]) -> usize {

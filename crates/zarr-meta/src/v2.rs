@@ -3,9 +3,10 @@
 use crate::codec::SHUFFLES;
 use crate::error::{invalid, unsupported};
 use crate::json::{self, Attributes, Value, json};
+use crate::limits::MAX_MIXED_NUMBERS;
 use crate::{
-    ArrayMetadata, ChunkGrid, ChunkKeyEncoding, ChunkLayout, CodecSpec, DataType, Endian, FillValue, Result,
-    codec, fill, v3,
+    ArrayMetadata, ChunkGrid, ChunkKeyEncoding, ChunkLayout, CodecSpec, DataType, Endian, Error, FillValue,
+    Result, codec, fill, v3,
 };
 
 /// The members of a `.zarray` that are written back as they were read.
@@ -54,6 +55,7 @@ impl ArrayMetadata {
             key_encoding: ChunkKeyEncoding::V2.with_separator(separator.as_ref())?,
             attributes,
             dimension_names: None,
+            image_axes: None,
             extra: members,
             v2: Some(v2),
         };
@@ -88,6 +90,10 @@ impl ArrayMetadata {
         v2.compressor = filters.pop_if(|_| has_compressor).unwrap_or_default();
         v2.filters = filters;
         (self.data_type, self.codecs) = v2.chain(rank)?;
+        if self.data_type.kind() == 'V' && !v2.has_null_fill() {
+            // A record's fill is spelled in the byte order that may just have changed.
+            v2.set_fill(Some(&self.fill_value), &self.data_type)?;
+        }
         self.v2 = Some(v2);
         Ok(self)
     }
@@ -172,6 +178,12 @@ impl V2Members {
             let bytes = match big.len() {
                 0 => CodecSpec::bytes(Endian::Little),
                 count if count == data_type.swap_units().len() => CodecSpec::bytes(Endian::Big),
+                count if count > MAX_MIXED_NUMBERS => {
+                    return Err(Error::Limit(format!(
+                        "a record of mixed byte order has {count} big-endian numbers, and the limit is \
+                         {MAX_MIXED_NUMBERS}"
+                    )));
+                }
                 _ => CodecSpec::new("bytes", json!({"endian": "mixed", "big_endian": big})),
             };
             codecs.insert(0, bytes);

@@ -29,6 +29,7 @@ impl ArrayMetadata {
             key_encoding: ChunkKeyEncoding::from_json(&json::take(&mut members, "chunk_key_encoding")?)?,
             attributes: attributes(&mut members)?,
             dimension_names: None,
+            image_axes: None,
             extra: ignorable(members)?,
             v2: None,
         };
