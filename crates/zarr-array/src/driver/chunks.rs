@@ -122,6 +122,11 @@ impl Chunks {
         self.stores_fill
     }
 
+    /// Stores cells of nothing but fill from now on.
+    pub fn store_fill(&mut self) {
+        self.stores_fill = true;
+    }
+
     /// The key of an object.
     pub fn key(&self, object: &[u64]) -> String {
         let mut key = String::with_capacity(self.prefix.len() + 8 * object.len());

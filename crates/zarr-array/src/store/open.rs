@@ -9,7 +9,8 @@ use percent_encoding::percent_decode_str;
 use super::cloud::{self, Cloud, Settings};
 use super::{LocalStore, Store, StoreError, StoreErrorKind, StoreOptions, StoreResult};
 
-const SCHEMES: [&str; 11] = ["file", "http", "https", "s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
+const SCHEMES: [&str; 11] =
+    ["file", "http", "https", "s3", "s3a", "gs", "gcs", "az", "azure", "abfs", "abfss"];
 
 /// The store at a location. Only an archive is read at this point.
 ///
@@ -67,7 +68,11 @@ fn archive(folder: Arc<dyn Store>, name: &str, _: &str) -> StoreResult<Arc<dyn S
 
 #[cfg(not(all(feature = "zip", feature = "cloud")))]
 fn feature_off(place: &str, feature: &str) -> StoreError {
-    StoreError::new(StoreErrorKind::Unsupported, place, format!("this needs a build with the `{feature}` feature"))
+    StoreError::new(
+        StoreErrorKind::Unsupported,
+        place,
+        format!("this needs a build with the `{feature}` feature"),
+    )
 }
 
 struct Location<'a> {
@@ -88,9 +93,12 @@ struct Location<'a> {
 
 impl<'a> Location<'a> {
     fn parse(text: &'a str, options: &StoreOptions) -> StoreResult<Self> {
-        let is_scheme = |scheme: &str| scheme.len() > 1 && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-:".contains(&b));
+        let is_scheme = |scheme: &str| {
+            scheme.len() > 1 && scheme.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-:".contains(&b))
+        };
         let url = text.split_once("://").filter(|(scheme, _)| is_scheme(scheme));
-        let (scheme, rest) = url.map_or(("file".to_owned(), text), |(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
+        let (scheme, rest) =
+            url.map_or(("file".to_owned(), text), |(scheme, rest)| (scheme.to_ascii_lowercase(), rest));
         let (rest, query) = match &*scheme {
             "http" | "https" => rest.split_at(rest.find(['?', '#']).unwrap_or(rest.len())),
             _ => (rest, ""),
@@ -101,18 +109,28 @@ impl<'a> Location<'a> {
             _ => rest.split_once('/').map_or((rest, "".into()), |(host, path)| (host, path.into())),
         };
         // A password may hold a slash, so all before the last `@` is suspect.
-        let public = |text: &'a str| text.split('?').next().and_then(|text| text.rsplit('@').next()).unwrap_or_default();
+        let public = |text: &'a str| {
+            text.split('?').next().and_then(|text| text.rsplit('@').next()).unwrap_or_default()
+        };
         let shown = if scheme == "file" { text.to_owned() } else { format!("{scheme}://{}", public(rest)) };
         let invalid = |place: &str, message: String| StoreError::new(StoreErrorKind::Invalid, place, message);
         if text.is_empty() {
             return Err(invalid("\"\"", "the location is empty; give a path or a URL".to_owned()));
         }
         if !SCHEMES.contains(&&*scheme) {
-            return Err(invalid(&shown, "this kind of URL is unknown; use a path, s3://, gs://, az:// or https://".to_owned()));
+            return Err(invalid(
+                &shown,
+                "this kind of URL is unknown; use a path, s3://, gs://, az:// or https://".to_owned(),
+            ));
         }
         // Python's pathlib does this to a URL, and writing there would make a folder named `s3:`.
-        if let Some((scheme, rest)) = text.split_once(":/").filter(|(scheme, _)| url.is_none() && SCHEMES[1..].contains(scheme)) {
-            return Err(invalid(&format!("{scheme}:/{}", public(rest)), format!("a URL has two slashes: {scheme}://")));
+        if let Some((scheme, rest)) =
+            text.split_once(":/").filter(|(scheme, _)| url.is_none() && SCHEMES[1..].contains(scheme))
+        {
+            return Err(invalid(
+                &format!("{scheme}:/{}", public(rest)),
+                format!("a URL has two slashes: {scheme}://"),
+            ));
         }
         #[cfg(feature = "cloud")]
         let settings = Settings::new(options).map_err(|failure| invalid(&shown, failure.message))?;
@@ -120,12 +138,24 @@ impl<'a> Location<'a> {
         if let Some((key, _)) = options.iter().next() {
             return Err(feature_off(&format!("the storage option {key}"), "cloud"));
         }
-        Ok(Self { scheme, host, path, query, shown, #[cfg(feature = "cloud")] settings })
+        Ok(Self {
+            scheme,
+            host,
+            path,
+            query,
+            shown,
+            #[cfg(feature = "cloud")]
+            settings,
+        })
     }
 
     /// A part of the path, as plain text.
     fn text<'b>(&self, part: &'b str) -> Cow<'b, str> {
-        if self.scheme.starts_with("http") { percent_decode_str(part).decode_utf8_lossy() } else { part.into() }
+        if self.scheme.starts_with("http") {
+            percent_decode_str(part).decode_utf8_lossy()
+        } else {
+            part.into()
+        }
     }
 
     /// The store at `path` on the same disk, server or bucket.
@@ -133,9 +163,11 @@ impl<'a> Location<'a> {
         match &*self.scheme {
             "file" => Ok(Arc::new(LocalStore::new(path))),
             #[cfg(feature = "cloud")]
-            scheme @ ("http" | "https") => {
-                cloud::web(&format!("{scheme}://{}/{path}{}", self.host, self.query), &self.shown, &self.settings)
-            }
+            scheme @ ("http" | "https") => cloud::web(
+                &format!("{scheme}://{}/{path}{}", self.host, self.query),
+                &self.shown,
+                &self.settings,
+            ),
             #[cfg(feature = "cloud")]
             scheme => {
                 let cloud = match scheme {

@@ -1,0 +1,258 @@
+//! The array handle. Its reads, writes and resizes are in the modules below.
+
+mod builder;
+#[cfg(feature = "ndarray")]
+mod ndarray;
+mod raw;
+mod resize;
+mod typed;
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+
+use zarr_meta::json::Value;
+use zarr_meta::{ArrayMetadata, Attributes, ChunkLayout, DataType, NodeMetadata};
+
+pub use self::builder::{ArrayBuilder, Order};
+pub(crate) use self::raw::item_bytes;
+use crate::documents::Summaries;
+use crate::driver::{Chunks, lock};
+use crate::engine::{Hook, Job};
+use crate::locks::NodeId;
+use crate::store::{Store, StoreError, StoreErrorKind};
+use crate::{Error, Node, Progress, Result, Selected, Selection, hierarchy};
+
+/// A handle on an array of any grid, sharded or not, in Zarr v3 or v2.
+///
+/// Clones are cheap and share their metadata. Every method may be called from many threads at once, and
+/// writes to one chunk or shard take turns within a process, so none is lost.
+///
+/// ```
+/// use std::sync::Arc;
+/// use zarr_array::{Array, CodecSpec, DataType, store::MemoryStore};
+///
+/// let array = Array::builder([4, 6], DataType::Float32)
+///     .chunks([2, 3])
+///     .codecs([CodecSpec::zstd(3)])
+///     .fill_value(-1)
+///     .create(Arc::new(MemoryStore::new()), "temp")?;
+///
+/// array.write((0, 0..3), &[1.0f32, 2.0, 3.0])?;
+/// array.fill((.., -1), 9.0f32)?;
+/// assert_eq!(array.read::<f32>((0, 2..))?, [3.0, -1.0, -1.0, 9.0]);
+///
+/// array.append(0, &[0.5f32; 6])?;
+/// assert_eq!(array.shape(), [5, 6]);
+/// assert_eq!(array.get::<f32>((-1, 0))?, 0.5);
+/// # Ok::<(), zarr_array::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Array {
+    shared: Arc<Shared>,
+    writes_empty_chunks: bool,
+    hook: Option<Arc<Hook>>,
+}
+
+struct Shared {
+    store: Arc<dyn Store>,
+    path: String,
+    id: OnceLock<NodeId>,
+    state: Mutex<Arc<State>>,
+    /// Writes share it, and a change of metadata has it alone.
+    gate: RwLock<()>,
+}
+
+/// The array at one moment. An operation keeps to the state in which it began.
+pub(crate) struct State {
+    pub(crate) metadata: Arc<ArrayMetadata>,
+    /// Made on first use, so that an array with an unknown codec can still be described.
+    chunks: OnceLock<Chunks>,
+}
+
+impl State {
+    fn new(metadata: ArrayMetadata) -> Arc<Self> {
+        Arc::new(Self { metadata: Arc::new(metadata), chunks: OnceLock::new() })
+    }
+}
+
+impl Array {
+    pub(crate) fn new(store: Arc<dyn Store>, path: String, metadata: ArrayMetadata) -> Self {
+        let state = Mutex::new(State::new(metadata));
+        let shared = Shared { store, path, id: OnceLock::new(), state, gate: RwLock::default() };
+        Self { shared: Arc::new(shared), writes_empty_chunks: false, hook: None }
+    }
+
+    /// Opens the array at `path`, which is `""` for the store's root. It may be Zarr v3 or v2.
+    ///
+    /// # Errors
+    /// As [`Node::open`], and [`Error::NotAnArray`] for a group.
+    pub fn open(store: Arc<dyn Store>, path: &str) -> Result<Self> {
+        Node::open(store, path)?.into_array()
+    }
+
+    /// Starts to describe a new array. An empty shape makes a scalar.
+    pub fn builder(shape: impl Into<Vec<u64>>, data_type: DataType) -> ArrayBuilder {
+        ArrayBuilder::new(shape.into(), data_type)
+    }
+
+    /// A handle on the same array that stores chunks of nothing but fill too, or doesn't.
+    #[must_use]
+    pub fn with_write_empty_chunks(&self, store_them: bool) -> Self {
+        Self { writes_empty_chunks: store_them, ..self.clone() }
+    }
+
+    /// A handle on the same array that calls `hook` as its operations advance, from any of their threads.
+    ///
+    /// A `Break` stops the operation with [`Error::Cancelled`]. Each chunk or shard of a cancelled write is
+    /// either old or new, and whole.
+    #[must_use]
+    pub fn with_progress(&self, hook: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        self.with_hook(Some(Arc::new(hook)))
+    }
+
+    pub(crate) fn with_hook(&self, hook: Option<Arc<Hook>>) -> Self {
+        Self { hook, ..self.clone() }
+    }
+
+    /// The store that holds it.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.shared.store
+    }
+
+    /// Its path in the store, without outer slashes.
+    pub fn path(&self) -> &str {
+        &self.shared.path
+    }
+
+    /// Its metadata, as last read or written through this handle or a clone.
+    pub fn metadata(&self) -> Arc<ArrayMetadata> {
+        self.state().metadata.clone()
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> Vec<u64> {
+        self.metadata().shape().into()
+    }
+
+    /// The type of the elements.
+    pub fn data_type(&self) -> DataType {
+        self.metadata().data_type().clone()
+    }
+
+    /// Its chunks and shards, which answer every question about the grid.
+    pub fn layout(&self) -> ChunkLayout {
+        self.metadata().layout().clone()
+    }
+
+    /// Reads the metadata again, to see what another handle or process has changed.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open).
+    pub fn refresh(&self) -> Result<()> {
+        self.exclusively(|_| Ok(()))
+    }
+
+    /// Sets one attribute. Any text is a valid key.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn set_attribute(&self, key: impl Into<String>, value: impl Into<Value>) -> Result<()> {
+        self.update_attributes(|attributes| drop(attributes.insert(key.into(), value.into())))
+    }
+
+    /// Changes the attributes as they are stored now, in one write.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn update_attributes(&self, change: impl FnOnce(&mut Attributes)) -> Result<()> {
+        self.edit(|old, summaries| {
+            let mut metadata = ArrayMetadata::clone(&old.metadata);
+            change(metadata.attributes_mut());
+            self.publish(State::new(metadata), summaries)
+        })
+    }
+
+    pub(crate) fn place(&self) -> String {
+        self.store().describe(self.path())
+    }
+
+    pub(crate) fn state(&self) -> Arc<State> {
+        lock(&self.shared.state).clone()
+    }
+
+    fn id(&self) -> NodeId {
+        *self.shared.id.get_or_init(|| NodeId::new(self.store(), self.path()))
+    }
+
+    pub(crate) fn chunks<'a>(&self, state: &'a State) -> Result<&'a Chunks> {
+        if let Some(chunks) = state.chunks.get() {
+            return Ok(chunks);
+        }
+        let chunks = Chunks::new(self.store().clone(), self.path(), &state.metadata)?;
+        Ok(state.chunks.get_or_init(|| chunks))
+    }
+
+    pub(crate) fn job<'a>(&'a self, state: &'a State, selected: &'a Selected) -> Result<Job<'a>> {
+        Ok(Job::new(self.chunks(state)?, selected, self.hook.as_deref()))
+    }
+
+    fn resolve(&self, state: &State, selection: impl Into<Selection>) -> Result<Selected> {
+        selection
+            .into()
+            .resolve(&state.metadata)
+            .map_err(|cause| Error::Selection { place: self.place(), cause })
+    }
+
+    fn mismatch(&self, message: String) -> Error {
+        Error::Mismatch { place: self.place(), message }
+    }
+
+    /// A write that happens to change no object must fail all the same.
+    fn check_writable(&self) -> Result<()> {
+        if self.store().is_writable() {
+            return Ok(());
+        }
+        let message = "the store is read-only; open it for writing, or write to another location";
+        Err(StoreError::new(StoreErrorKind::ReadOnly, self.place(), message).into())
+    }
+
+    /// Runs a write, during which the metadata stays as it is.
+    fn writing<R>(&self, write: impl FnOnce(&State) -> Result<R>) -> Result<R> {
+        self.check_writable()?;
+        let _shared = self.shared.gate.read().unwrap_or_else(PoisonError::into_inner);
+        write(&self.state())
+    }
+
+    /// Runs `work` on the stored metadata, with no write of this handle and no other change under way.
+    fn exclusively<R>(&self, work: impl FnOnce(&Arc<State>) -> Result<R>) -> Result<R> {
+        let _alone = self.shared.gate.write().unwrap_or_else(PoisonError::into_inner);
+        let _held = self.id().lock_metadata();
+        let NodeMetadata::Array(stored) = hierarchy::load(&**self.store(), self.path())? else {
+            return Err(Error::NotAnArray { place: self.place(), members: Vec::new() });
+        };
+        let state = State::new(stored);
+        *lock(&self.shared.state) = state.clone();
+        work(&state)
+    }
+
+    fn edit<R>(&self, change: impl FnOnce(&Arc<State>, &Summaries) -> Result<R>) -> Result<R> {
+        self.check_writable()?;
+        self.exclusively(|old| change(old, &Summaries::above(self.store(), self.path())?))
+    }
+
+    fn publish(&self, new: Arc<State>, summaries: &Summaries) -> Result<()> {
+        let node = ArrayMetadata::clone(&new.metadata).into();
+        crate::documents::write(&**self.store(), self.path(), &node)?;
+        *lock(&self.shared.state) = new;
+        summaries.update(Some(&node))
+    }
+}
+
+impl std::fmt::Debug for Array {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let metadata = self.metadata();
+        (f.debug_struct("Array").field("place", &self.place()).field("shape", &metadata.shape()))
+            .field("data_type", metadata.data_type())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,267 @@
+//! Checking that stored chunks decode, and that two arrays or groups hold the same values.
+
+mod compare;
+mod decode;
+mod digest;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use zarr_meta::{DataType, ElementCoord, FillValue, json, text};
+
+use crate::engine::Hook;
+use crate::{Array, Error, Node, Progress, Result};
+
+/// Checks arrays and groups, reporting each [`Finding`] as it goes on.
+///
+/// ```
+/// use std::sync::Arc;
+/// use zarr_array::{Array, DataType, Node, store::MemoryStore, verify::Verifier};
+///
+/// let store = Arc::new(MemoryStore::new());
+/// let rows = Array::builder([4, 4], DataType::UInt8).chunks([1, 4]).create(store.clone(), "rows")?;
+/// let columns = Array::builder([4, 4], DataType::UInt8).chunks([4, 1]).create(store, "columns")?;
+/// rows.fill((2, 1), 7u8)?;
+///
+/// let mut findings = Vec::new();
+/// Verifier::new().compare(&Node::Array(rows), &Node::Array(columns), |f| findings.push(f.to_string()))?;
+/// assert_eq!(findings, ["the values differ at [2, 1]: 7 and 0"]);
+/// # Ok::<(), zarr_array::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Verifier {
+    max_bytes: u64,
+    hook: Option<Arc<Hook>>,
+}
+
+/// What a [`Verifier`] went through.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Arrays checked, or pairs of them compared.
+    pub arrays: u64,
+    /// Their elements.
+    pub elements: u128,
+    /// Chunks that a check decoded; inner chunks, under shards.
+    pub chunks: u64,
+    /// The stored bytes of those chunks.
+    pub bytes: u64,
+    /// Findings reported. With none, all is well.
+    pub findings: u64,
+}
+
+/// Something wrong.
+#[derive(Debug)]
+#[non_exhaustive]
+pub enum Finding {
+    /// A chunk, a shard or a node can't be read. The error names it.
+    Unreadable(Error),
+    /// The two sides differ.
+    #[non_exhaustive]
+    Different {
+        /// Where, relative to the nodes compared; empty for those themselves.
+        path: String,
+        /// How.
+        difference: Difference,
+    },
+}
+
+/// How two nodes differ. Pairs give the first side first.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Difference {
+    /// Only the first side has the node.
+    OnlyInFirst,
+    /// Only the second side has the node.
+    OnlyInSecond,
+    /// One is an array, and the other a group.
+    Kind,
+    /// The shapes.
+    Shape([Vec<u64>; 2]),
+    /// The data types.
+    DataType([DataType; 2]),
+    /// At least this element.
+    #[non_exhaustive]
+    Value {
+        /// Its place.
+        at: ElementCoord,
+        /// Its type.
+        data_type: DataType,
+        /// Its bytes.
+        values: [Vec<u8>; 2],
+    },
+}
+
+/// Counts findings on their way to the caller.
+struct Report<'a> {
+    tally: Tally,
+    found: &'a mut (dyn FnMut(Finding) + Send),
+}
+
+impl Report<'_> {
+    fn add(&mut self, finding: Finding) {
+        self.tally.findings += 1;
+        (self.found)(finding);
+    }
+
+    fn count(&mut self, array: &Array) {
+        self.tally.arrays += 1;
+        let elements = zarr_meta::Region::whole(&array.shape()).element_count();
+        self.tally.elements = self.tally.elements.saturating_add(elements);
+    }
+}
+
+impl Default for Verifier {
+    fn default() -> Self {
+        Self { max_bytes: 256 << 20, hook: None }
+    }
+}
+
+impl Verifier {
+    /// A verifier that compares within 256 MiB.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The most values to hold for a comparison, in bytes. The chunks being decoded come on top.
+    pub fn max_bytes(self, max_bytes: u64) -> Self {
+        Self { max_bytes, ..self }
+    }
+
+    /// As [`Array::with_progress`], for each pass over each array.
+    pub fn with_progress(self, hook: impl Fn(Progress) -> ControlFlow<()> + Send + Sync + 'static) -> Self {
+        Self { hook: Some(Arc::new(hook)), ..self }
+    }
+
+    /// Decodes every stored chunk of an array, or of every array below a group.
+    ///
+    /// # Errors
+    /// If the hierarchy can't be listed, or the store keeps failing. Damage is a finding, not an error.
+    pub fn check(&self, node: &Node, mut found: impl FnMut(Finding) + Send) -> Result<Tally> {
+        let mut report = Report { tally: Tally::default(), found: &mut found };
+        for (_, node) in nodes(node)? {
+            match node {
+                Ok(Node::Array(array)) => {
+                    report.count(&array);
+                    decode::check(&array.with_hook(self.hook.clone()), &mut report)?;
+                }
+                Ok(Node::Group(_)) => {}
+                Err(error) => report.add(Finding::Unreadable(error)),
+            }
+        }
+        Ok(report.tally)
+    }
+
+    /// Compares shapes, types and the very bits of all values, whatever the chunks, codecs, fill values and
+    /// versions of Zarr. Attributes are not compared. Of each pair of arrays it reports one difference, or
+    /// every chunk that can't be read.
+    ///
+    /// The time is linear. Where chunks cross so that no block within the memory limit holds whole ones of
+    /// both sides, or are mostly absent, it compares randomly keyed 64-bit digests of blocks instead.
+    ///
+    /// # Errors
+    /// As [`check`](Self::check).
+    pub fn compare(
+        &self,
+        first: &Node,
+        second: &Node,
+        mut found: impl FnMut(Finding) + Send,
+    ) -> Result<Tally> {
+        let mut report = Report { tally: Tally::default(), found: &mut found };
+        let mut pairs = BTreeMap::<Vec<String>, [Option<Result<Node>>; 2]>::new();
+        for (side, root) in [first, second].into_iter().enumerate() {
+            for (path, node) in nodes(root)? {
+                pairs.entry(path.split('/').map(str::to_owned).collect()).or_default()[side] = Some(node);
+            }
+        }
+        // What lies below a node that has no counterpart goes without saying.
+        let mut unmatched: Option<Vec<String>> = None;
+        for (names, pair) in pairs {
+            if unmatched.as_ref().is_some_and(|above| *above == [""] || names.starts_with(above)) {
+                continue;
+            }
+            let difference = match pair {
+                [Some(Ok(Node::Group(_))), Some(Ok(Node::Group(_)))] => continue,
+                [Some(Ok(Node::Array(a))), Some(Ok(Node::Array(b)))] => {
+                    self.compare_arrays([a, b], &mut report)?
+                }
+                [Some(Ok(_)), Some(Ok(_))] => Some(Difference::Kind),
+                [Some(Ok(_)), None] => Some(Difference::OnlyInFirst),
+                [None, Some(Ok(_))] => Some(Difference::OnlyInSecond),
+                broken => {
+                    broken
+                        .into_iter()
+                        .filter_map(|node| node?.err())
+                        .for_each(|e| report.add(Finding::Unreadable(e)));
+                    None
+                }
+            };
+            if let Some(difference) = difference {
+                report.add(Finding::Different { path: names.join("/"), difference });
+            }
+            unmatched = Some(names);
+        }
+        Ok(report.tally)
+    }
+
+    fn compare_arrays(&self, arrays: [Array; 2], report: &mut Report<'_>) -> Result<Option<Difference>> {
+        report.count(&arrays[0]);
+        let arrays = arrays.map(|array| array.with_hook(self.hook.clone()));
+        match compare::first_difference(&arrays, self.max_bytes) {
+            Err(error) if !matches!(error, Error::Cancelled) => {
+                let before = report.tally.findings;
+                arrays.iter().try_for_each(|array| decode::check(array, report))?;
+                if report.tally.findings == before { Err(error) } else { Ok(None) }
+            }
+            outcome => outcome,
+        }
+    }
+}
+
+/// A node and all below it, by relative path.
+fn nodes(root: &Node) -> Result<Vec<(String, Result<Node>)>> {
+    let mut nodes = vec![(String::new(), Ok(root.clone()))];
+    if let Node::Group(group) = root {
+        nodes.extend(group.walk()?);
+    }
+    Ok(nodes)
+}
+
+impl fmt::Debug for Verifier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Verifier").field("max_bytes", &self.max_bytes).finish_non_exhaustive()
+    }
+}
+
+impl fmt::Display for Finding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unreadable(error) => error.fmt(f),
+            Self::Different { path, difference } if path.is_empty() => difference.fmt(f),
+            Self::Different { path, difference } => write!(f, "{}: {difference}", text::escape(path)),
+        }
+    }
+}
+
+impl fmt::Display for Difference {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::OnlyInFirst => f.write_str("only in the first"),
+            Self::OnlyInSecond => f.write_str("only in the second"),
+            Self::Kind => f.write_str("one is an array, and the other a group"),
+            Self::Shape([a, b]) => write!(f, "the shapes differ: {} and {}", text::shape(a), text::shape(b)),
+            Self::DataType([a, b]) => write!(f, "the data types differ: {a} and {b}"),
+            Self::Value { at, data_type, values } => {
+                let [a, b] =
+                    values.each_ref().map(|bytes| match FillValue::from_bytes(&bytes[..], data_type) {
+                        Ok(value) => json::print_line(&value.to_json(data_type)),
+                        Err(_) => format!("{bytes:02x?}"),
+                    });
+                write!(f, "the values differ at {:?}: {a:.200} and {b:.200}", &at[..])
+            }
+        }
+    }
+}
