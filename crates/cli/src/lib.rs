@@ -6,8 +6,10 @@
 //! - Only arguments and printing live here, a file for each command. The work is done by `grid-introspect`.
 
 mod arguments;
+mod check;
 mod completions;
 mod failure;
+mod info;
 mod output;
 mod table;
 
@@ -37,12 +39,16 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Info(info::Args),
+    Check(check::Args),
     Completions(completions::Args),
 }
 
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Info(args) => info::run(args),
+            Self::Check(args) => check::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, StdoutLock, Write};
 
 use grid_introspect::meta::json::{self, Value};
 use grid_introspect::meta::text;
+use grid_introspect::{ArrayMetadata, ChunkLayout};
 
 use crate::failure::{Failure, Outcome};
 
@@ -47,4 +48,14 @@ fn write_line(line: &str) -> Outcome {
 /// Escapes all but the line breaks. A name that could hold one needs [`text::escape`] first.
 fn escaped(message: impl Display) -> String {
     message.to_string().trim_end_matches('\n').split('\n').map(text::escape).collect::<Vec<_>>().join("\n")
+}
+
+/// What the array's stored objects are called.
+pub(crate) fn object_noun(layout: &ChunkLayout) -> &'static str {
+    if layout.is_sharded() { "shard" } else { "chunk" }
+}
+
+/// An axis's dimension name, or else its number.
+pub(crate) fn axis_name(array: &ArrayMetadata, axis: usize) -> String {
+    array.dimension_names()[axis].map_or_else(|| axis.to_string(), str::to_owned)
 }

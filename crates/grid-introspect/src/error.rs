@@ -4,12 +4,18 @@
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Metadata, a grid or a chunk specification is not valid.
+    /// Metadata or a grid is not valid.
     #[error(transparent)]
     Metadata(#[from] zarr_meta::Error),
     /// A store failed, or a location names none.
     #[error(transparent)]
     Store(#[from] zarr_array::store::StoreError),
+    /// A node can't be opened, read or written.
+    #[error(transparent)]
+    Array(#[from] zarr_array::Error),
+    /// A rechunk can't be planned or run.
+    #[error(transparent)]
+    Rechunk(#[from] rechunk::Error),
     /// A branch, tag or snapshot was named for a location that has no versions.
     #[error("{place} is not in a repository, so it has no version {reference:?}; leave the ref out")]
     NotVersioned {

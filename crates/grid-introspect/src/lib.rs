@@ -5,14 +5,16 @@
 
 mod error;
 mod location;
+mod stored;
 
 pub use error::{Error, Result};
 pub use location::{Location, Place};
 pub use rechunk;
-pub use zarr_array::store;
+pub use stored::StoredSize;
+pub use zarr_array::{Array, ArrayBuilder, Group, Index, Node, Selection, store, verify};
 pub use zarr_meta::{
     Alignment, ArrayMetadata, Attributes, ChunkCoord, ChunkGrid, ChunkLayout, CodecSpec, Collision, Cut,
     DataType, ElementCoord, FillValue, GridAxis, GridKind, GroupMetadata, NodeMetadata, Region, Run,
     ZarrFormat,
 };
-pub use {zarr_array as array, zarr_meta as meta};
+pub use {zarr_array as array, zarr_codecs as codecs, zarr_meta as meta};

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use zarr_array::Node;
 use zarr_array::store::{self, Store, StoreOptions};
 
 use crate::{Error, Result};
@@ -80,6 +81,15 @@ impl Location {
             Some(name) => Err(Error::NotVersioned { place: store.describe(""), reference: name.clone() }),
             None => Ok(Place { store, path: String::new() }),
         }
+    }
+
+    /// Opens the array or the group that is there.
+    ///
+    /// # Errors
+    /// As [`resolve`](Self::resolve) and [`Node::open`].
+    pub fn open(&self) -> Result<Node> {
+        let Place { store, path, .. } = self.resolve()?;
+        Ok(Node::open(store, &path)?)
     }
 }
 

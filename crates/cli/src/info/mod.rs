@@ -1,0 +1,119 @@
+//! `zgrid info`
+
+mod array;
+mod json;
+mod picture;
+mod tree;
+
+use grid_introspect::meta::json::print_line;
+use grid_introspect::meta::text;
+use grid_introspect::{Array, ArrayMetadata, Attributes, Node, Region, StoredSize};
+
+use crate::arguments::SourceArgs;
+use crate::failure::Outcome;
+use crate::output;
+use crate::table::Table;
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid info era5.zarr
+  zgrid info era5.zarr/t2m --stored
+  zgrid info s3://bucket/era5.zarr/t2m --storage-option skip_signature=true --json";
+
+/// Show a group's tree, or an array's layout
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// An array or a group
+    location: String,
+
+    /// Also count and measure the stored chunks or shards, which lists them all
+    #[arg(long)]
+    stored: bool,
+
+    /// Print JSON, with every chunk edge and attribute
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+/// An array, with what is stored of it if that was asked for.
+struct Described {
+    metadata: std::sync::Arc<ArrayMetadata>,
+    stored: Option<StoredSize>,
+}
+
+/// A node below a group.
+enum Member {
+    Array(Described),
+    Group(Attributes),
+    /// One array of an unknown type shouldn't hide the rest.
+    Unreadable(String),
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    let node = args.source.location(&args.location)?.open()?;
+    let place = node.store().describe(node.path());
+    let describe = |array: &Array| -> Outcome<_> {
+        let stored = args.stored.then(|| StoredSize::of(array)).transpose()?;
+        Ok(Described { metadata: array.metadata(), stored })
+    };
+    match node {
+        Node::Array(array) if args.json => output::print_json(&json::array(&describe(&array)?)),
+        Node::Array(array) => output::print(array::page(&place, &describe(&array)?)),
+        Node::Group(group) => {
+            let member = |(path, node): (String, Result<Node, grid_introspect::array::Error>)| {
+                Ok(match node {
+                    Ok(Node::Array(array)) => (path, Member::Array(describe(&array)?)),
+                    Ok(Node::Group(group)) => (path, Member::Group(group.metadata().attributes().clone())),
+                    Err(error) => (path, Member::Unreadable(error.to_string())),
+                })
+            };
+            let members = group.walk()?.into_iter().map(member).collect::<Outcome<Vec<_>>>()?;
+            match args.json {
+                true => output::print_json(&json::group(&group.metadata(), &members)),
+                false => output::print(tree::page(&place, &group.metadata(), &members)),
+            }
+        }
+    }
+}
+
+impl Described {
+    /// Decoded bytes in a block of this shape; `None` where the elements' lengths vary.
+    fn bytes_in(&self, shape: &[u64]) -> Option<u128> {
+        Some(Region::whole(shape).element_count().saturating_mul(self.metadata.data_type().size()? as u128))
+    }
+
+    fn bytes(&self) -> Option<u128> {
+        self.bytes_in(self.metadata.shape())
+    }
+
+    /// `3 of 28 chunks`
+    fn stored_share(&self, stored: StoredSize) -> String {
+        let layout = self.metadata.layout();
+        let all = text::plural(layout.write_grid().chunk_count(), output::object_noun(layout));
+        format!("{} of {all}", text::count(stored.objects))
+    }
+}
+
+/// A closing section with the first attributes, a line each; nothing if there are none.
+fn attributes_section(attributes: &Attributes) -> String {
+    const SHOWN: usize = 20;
+    let mut table = Table::default();
+    for (key, value) in attributes.iter().take(SHOWN) {
+        table.field(&format!("  {}", shortened(key)), shortened(&print_line(value)));
+    }
+    if attributes.len() > SHOWN {
+        table.row([format!(
+            "  … and {} more; --json shows all",
+            text::count((attributes.len() - SHOWN) as u64)
+        )]);
+    }
+    if attributes.is_empty() { String::new() } else { format!("\nattributes\n{table}") }
+}
+
+fn shortened(text: &str) -> String {
+    text.char_indices().nth(80).map_or(text.to_owned(), |(cut, _)| format!("{}…", &text[..cut]))
+}
