@@ -11,7 +11,7 @@ use crate::codecs::{self, Input, bytes::Swap, vlen::Vlen};
 use crate::error::{invalid, limit};
 use crate::settings::Settings;
 use crate::stages::Stage;
-use crate::{Chain, Codec, EncodedLen, Handle, Result, Sharding, registry};
+use crate::{Chain, EncodedLen, Handle, Result, Sharding, registry};
 
 /// Codecs in one list, and levels of shards. Each costs a frame of the stack and a buffer.
 const MAX_CODECS: usize = 32;
@@ -33,9 +33,8 @@ pub(crate) fn chain(
         return Err(invalid!("the data type has a size of 0 bytes"));
     }
     let fill = FillValue::from_bytes(fill.as_bytes(), data_type)?;
-    let mut builder =
-        Builder { rank, nesting, input: Input::new(data_type), fill: fill.clone(), steps: Vec::new() };
-    let mut rest = specs;
+    let mut builder = Builder { rank, nesting, input: Input::new(data_type, &fill), steps: Vec::new() };
+    let (mut rest, mut packed) = (specs, None);
     let serializer = loop {
         let spec =
             rest.first().ok_or_else(|| invalid!("the codecs lack one that gives bytes, such as `bytes`"))?;
@@ -45,14 +44,21 @@ pub(crate) fn chain(
         }
         // A registered codec may be the serializer. It sees little-endian elements.
         let is_last_chance = !rest.iter().any(|spec| codecs::is_serializer(spec.id()));
-        if is_last_chance && !codecs::is_built_in(spec.id()) && data_type.size().is_some() {
+        if is_last_chance && !codecs::is_built_in(&spec.name) && data_type.size().is_some() {
+            break Serializer::Bytes(None);
+        }
+        // Its output is a flat list of bytes, which `bytes` leaves as it is.
+        if spec.name == "numcodecs.packbits" && rest.get(1).is_some_and(|next| next.name == "bytes") {
+            packed = Some(spec);
+            rest = &rest[2..];
             break Serializer::Bytes(None);
         }
         builder.add_step(spec)?;
         rest = &rest[1..];
     };
     builder.input.is_serialized = true;
-    let stages = rest.iter().map(|spec| builder.stage(spec)).collect::<Result<_>>()?;
+    builder.input.is_big_endian = matches!(serializer, Serializer::Bytes(Some(_)));
+    let stages = packed.into_iter().chain(rest).map(|spec| builder.stage(spec)).collect::<Result<_>>()?;
     let (item_size, is_variable) = (item_size(data_type), data_type.size().is_none());
     Ok(Chain(Arc::new(Parts {
         rank,
@@ -73,8 +79,6 @@ struct Builder {
     rank: usize,
     nesting: usize,
     input: Input,
-    /// The fill value, in the type of `input`.
-    fill: FillValue,
     steps: Vec<Step>,
 }
 
@@ -92,7 +96,7 @@ impl Builder {
                 // A transpose just before moves inside, where it works on one inner chunk at a time.
                 let order = self.pop_transpose();
                 let inner = |specs: &[CodecSpec]| {
-                    chain(specs, &self.input.data_type, &self.fill, self.rank, self.nesting + 1)
+                    chain(specs, &self.input.data_type, &self.input.fill, self.rank, self.nesting + 1)
                 };
                 Serializer::Shard(Sharding::new(Settings(spec), order, inner)?)
             }
@@ -115,13 +119,12 @@ impl Builder {
                 return Err(misplaced());
             }
             let before = self.input.data_type.clone();
-            let filter = self.codec(spec)?;
+            let filter = registry::create(spec, &mut self.input)?;
             let (from, to) =
                 before.size().zip(self.input.data_type.size()).ok_or_else(|| self.not_for_type(spec))?;
             if filter.encoded_len(from as u64) != EncodedLen::Exactly(to as u64) {
                 return Err(misplaced());
             }
-            self.fill = codecs::cast_fill(&self.fill, &before, &self.input.data_type);
             Action::Filter(filter)
         };
         self.steps.push(Step { action, item_size: item_size(&self.input.data_type) });
@@ -137,16 +140,8 @@ impl Builder {
         }
         match Kind::named(spec.id()) {
             Some(kind) => Checksum::new(kind, Settings(spec)).map(Stage::Checksum),
-            None => self.codec(spec).map(Stage::Codec),
+            None => registry::create(spec, &mut self.input).map(Stage::Codec),
         }
-    }
-
-    fn codec(&mut self, spec: &CodecSpec) -> Result<Box<dyn Codec>> {
-        let codec = registry::create(spec, &self.input)?;
-        if let Some(data_type) = codec.encoded_type() {
-            self.input.data_type = data_type;
-        }
-        Ok(codec)
     }
 
     /// Takes back the last step if it is a transpose, and gives its order, or else the plain order.

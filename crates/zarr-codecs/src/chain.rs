@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zarr_meta::{ArrayMetadata, CodecSpec, DataType, FillValue};
 
 use crate::codecs::{bytes::Swap, vlen::Vlen};
-use crate::context::{SLICE_SLACK, extend, reserve};
+use crate::context::{BOOKKEEPING, SLICE_SLACK, extend, reserve};
 use crate::error::invalid;
 use crate::stages::{self, Len, Plain, Stage};
 use crate::{Codec, Context, EncodedLen, Handle, Result, Sharding, strided};
@@ -209,7 +209,7 @@ impl Chain {
         for step in &self.0.steps {
             total = total.saturating_add(step.filter().map_or(0, |filter| working(filter, len)));
             len = byte_len(shape, step.item_size);
-            total = total.saturating_add(len).saturating_add(SLICE_SLACK);
+            total = total.saturating_add(len).saturating_add(SLICE_SLACK + BOOKKEEPING);
         }
         let needs_no_buffer = match &self.0.serializer {
             Serializer::Bytes(swap) => !is_encoding || swap.is_none(),

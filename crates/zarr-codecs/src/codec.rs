@@ -73,7 +73,8 @@ pub trait Codec: Debug + Send + Sync {
         true
     }
 
-    /// The most working memory that decoding takes, beside its input and output.
+    /// The most working memory that decoding takes, beside its input and output. `decoded_len` is
+    /// `u64::MAX` for strings, whose length isn't known in advance.
     fn decode_memory(&self, _decoded_len: u64) -> u64 {
         0
     }

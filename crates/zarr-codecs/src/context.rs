@@ -92,6 +92,8 @@ impl Context {
 }
 
 pub(crate) const SLICE_SLACK: u64 = 64;
+/// Above the shapes and coordinates that a transpose or a shard keeps on the way.
+pub(crate) const BOOKKEEPING: u64 = 4096;
 /// The most that a buffer of variable-length data keeps between calls.
 pub(crate) const KEPT_UNBOUNDED: u64 = 1 << 18;
 

@@ -32,6 +32,7 @@ mod registry;
 mod settings;
 mod shard;
 mod shard_index;
+mod shuffle;
 mod stages;
 pub mod strided;
 

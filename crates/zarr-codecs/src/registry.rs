@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
-use zarr_meta::{CodecSpec, DataType};
+use zarr_meta::{CodecSpec, DataType, FillValue};
 
 use crate::codecs;
 use crate::error::{invalid, unsupported};
@@ -57,20 +57,24 @@ pub fn register(
 ) -> Result<()> {
     let id = name.strip_prefix("numcodecs.").unwrap_or(name);
     let mut registered = REGISTERED.write().unwrap_or_else(PoisonError::into_inner);
-    if codecs::is_built_in(id) || registered.contains_key(id) {
+    if codecs::is_built_in(name) || registered.contains_key(id) {
         return Err(invalid!("there is already a codec named {name:?}; choose another name"));
     }
     registered.insert(id.into(), Arc::new(factory));
     Ok(())
 }
 
-pub(crate) fn create(spec: &CodecSpec, input: &codecs::Input) -> Result<Box<dyn Codec>> {
-    if let Some(create) = codecs::constructor(spec.id()) {
+pub(crate) fn create(spec: &CodecSpec, input: &mut codecs::Input) -> Result<Box<dyn Codec>> {
+    if let Some(create) = codecs::constructor(&spec.name) {
         return create(crate::settings::Settings(spec), input);
     }
     let factory = REGISTERED.read().unwrap_or_else(PoisonError::into_inner).get(spec.id()).cloned();
     match (factory, codecs::feature_of(spec.id())) {
-        (Some(factory), _) => factory(spec, &input.data_type),
+        (Some(factory), _) => factory(spec, &input.data_type).inspect(|codec| {
+            if let Some(data_type) = codec.encoded_type() {
+                *input = codecs::Input { fill: FillValue::default_for(&data_type), data_type, ..*input };
+            }
+        }),
         (None, Some(feature)) => Err(codecs::left_out(&spec.name, feature)),
         (None, None) => Err(unsupported!(
             "the codec {:?} is not supported; write the array again with another codec, or add it with \

@@ -3,7 +3,7 @@
 use zarr_meta::{CodecSpec, DataType, FillValue};
 
 use crate::chain::{byte_len, inverted, permuted};
-use crate::context::{SLICE_SLACK, append, grow};
+use crate::context::{BOOKKEEPING, SLICE_SLACK, append, grow};
 use crate::error::{corrupt, invalid, limit};
 use crate::settings::Settings;
 use crate::shard_index::ENTRY_LEN;
@@ -179,7 +179,7 @@ impl Sharding {
         let memory = if is_encoding { Chain::encode_memory } else { Chain::decode_memory };
         [
             byte_len(&self.chunk_shape, self.inner.item_size()),
-            SLICE_SLACK,
+            SLICE_SLACK + BOOKKEEPING,
             memory(&self.inner, &self.chunk_shape),
             self.chunk_count(shard_shape).saturating_mul(ENTRY_LEN as u64),
             self.index_len(shard_shape),

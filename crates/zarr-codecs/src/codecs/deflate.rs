@@ -22,7 +22,7 @@ pub(crate) struct Deflate {
     pub(crate) level: i32,
 }
 
-pub(crate) fn create(settings: Settings<'_>, _: &Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
     // zlib's -1 is its default level.
     let level = settings.integer("level", Some(1), -1..=9)? as i32;
     Ok(Box::new(Deflate { is_gzip: settings.0.id() == "gzip", level: if level < 0 { 6 } else { level } }))

@@ -19,7 +19,7 @@ pub(crate) struct Zstd {
     pub(crate) checksum: bool,
 }
 
-pub(crate) fn create(settings: Settings<'_>, _: &Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
     // numcodecs stores any level, and the library clamps it.
     let level = settings.integer("level", Some(0), i32::MIN.into()..=i32::MAX.into())?;
     Ok(Box::new(Zstd { level: level.clamp(-131_072, 22) as i32, checksum: settings.flag("checksum")? }))

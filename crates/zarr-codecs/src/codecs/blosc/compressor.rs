@@ -1,0 +1,120 @@
+//! The compressors that blosc runs on each stream.
+
+use std::mem::MaybeUninit;
+
+use super::blosclz;
+use crate::codecs::deflate::{self, Deflate};
+use crate::codecs::zstd::Zstd;
+use crate::codecs::{left_out, lz4};
+use crate::context::SLICE_SLACK;
+use crate::error::corrupt;
+use crate::{Codec, Context, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Compressor {
+    BloscLz,
+    Lz4,
+    Snappy,
+    Zlib,
+    Zstd,
+    Lz4Hc,
+}
+
+impl Compressor {
+    /// The first five are in the order of their numbers in a header.
+    pub(super) const NAMES: [(&str, Self); 6] = [
+        ("blosclz", Self::BloscLz),
+        ("lz4", Self::Lz4),
+        ("snappy", Self::Snappy),
+        ("zlib", Self::Zlib),
+        ("zstd", Self::Zstd),
+        ("lz4hc", Self::Lz4Hc),
+    ];
+
+    pub(super) fn from_format(format: u8) -> Option<Self> {
+        Self::NAMES[..5].get(usize::from(format)).map(|entry| entry.1)
+    }
+
+    pub(super) fn format(self) -> u8 {
+        (if self == Self::Lz4Hc { Self::Lz4 } else { self }) as u8
+    }
+
+    pub(super) fn check_built(self) -> Result<()> {
+        match self == Self::Snappy && !cfg!(feature = "snappy") {
+            true => Err(left_out("blosc with snappy", "snappy")),
+            false => Ok(()),
+        }
+    }
+
+    /// The most bytes that one stored byte can stand for.
+    pub(super) fn max_ratio(self) -> u64 {
+        match self {
+            Self::Zstd => 1 << 15,
+            Self::Zlib => 1032,
+            _ => lz4::MAX_RATIO,
+        }
+    }
+
+    /// `None` if the result doesn't fit.
+    pub(super) fn compress(
+        self,
+        level: u8,
+        plain: &[u8],
+        out: &mut [MaybeUninit<u8>],
+        cx: &mut Context,
+    ) -> Result<Option<usize>> {
+        match self {
+            Self::BloscLz => Ok(blosclz::compress(plain, out)),
+            Self::Lz4 => Ok(lz4::compress(plain, out, 10 - i32::from(level))),
+            Self::Lz4Hc => Ok(lz4::compress_hard(plain, out, level.into())),
+            Self::Zlib => cx.deflate.compress(Deflate { is_gzip: false, level: level.into() }, plain, out),
+            Self::Zstd => cx.zstd.compress(zstd(level), plain, out),
+            #[cfg(feature = "snappy")]
+            Self::Snappy => cx.with_slice(snap::raw::max_compress_len(plain.len()) as u64, |buffer, _| {
+                let len = snap::raw::Encoder::new().compress(plain, buffer).ok();
+                Ok(len.and_then(|len| Some(out.get_mut(..len)?.write_copy_of_slice(&buffer[..len]).len())))
+            }),
+            #[cfg(not(feature = "snappy"))]
+            Self::Snappy => self.check_built().map(|()| None),
+        }
+    }
+
+    /// Fills `out` exactly.
+    pub(super) fn decompress(self, stored: &[u8], out: &mut [u8], cx: &mut Context) -> Result<()> {
+        let is_sound = match self {
+            Self::BloscLz => blosclz::decompress(stored, out).is_some(),
+            Self::Lz4 | Self::Lz4Hc => lz4::decompress(stored, out),
+            Self::Zlib => cx.deflate.decompress(false, stored, out)? == Some(out.len()),
+            Self::Zstd => cx.zstd.decompress(stored, out)? == Some(out.len()),
+            #[cfg(feature = "snappy")]
+            Self::Snappy => snap::raw::Decoder::new().decompress(stored, out) == Ok(out.len()),
+            #[cfg(not(feature = "snappy"))]
+            Self::Snappy => return self.check_built(),
+        };
+        if is_sound {
+            Ok(())
+        } else {
+            Err(corrupt!("its blosc {} data is damaged", Self::NAMES[self as usize].0))
+        }
+    }
+
+    pub(super) fn decode_memory() -> u64 {
+        zstd(1).decode_memory(0) + deflate::DECOMPRESSOR_BYTES
+    }
+
+    pub(super) fn encode_memory(self, level: u8, block: u64) -> u64 {
+        match self {
+            Self::BloscLz => blosclz::TABLE_BYTES,
+            Self::Lz4 => 0,
+            Self::Lz4Hc => lz4::HARD_STATE_BYTES,
+            // Its bound on the output, and its table.
+            Self::Snappy => block + block / 6 + 32 + SLICE_SLACK + (32 << 10),
+            Self::Zlib => deflate::COMPRESSOR_BYTES,
+            Self::Zstd => zstd(level).encode_memory(block),
+        }
+    }
+}
+
+fn zstd(level: u8) -> Zstd {
+    Zstd { level: if level < 9 { 2 * i32::from(level) - 1 } else { 22 }, checksum: false }
+}

@@ -1,0 +1,120 @@
+//! Damaged chunks give errors, never panics or wrong sizes.
+
+use zarr_codecs::{Context, Error};
+use zarr_meta::json::json;
+
+use crate::support::*;
+use crate::vectors;
+
+#[test]
+fn no_damage_to_a_reference_chunk_panics() {
+    let (mut rng, mut cx) = (fastrand::Rng::with_seed(1), Context::default());
+    cx.set_limit(1 << 20);
+    for vector in vectors::all() {
+        for _ in 0..60 {
+            let (mut stored, at) = (vector.stored.clone(), rng.usize(..vector.stored.len()));
+            match rng.u8(0..4) {
+                0 => stored[at] ^= 1 << rng.u8(0..8),
+                1 => stored[at..].iter_mut().take(4).for_each(|byte| *byte = 0xff),
+                2 => stored[at % 24] = rng.u8(..),
+                _ => drop(stored.drain(at..rng.usize(at..=stored.len()))),
+            }
+            let checked = vector.chain.check(&stored);
+            let decoded = decode_in(&vector.chain, &stored, &vector.shape, &mut cx);
+            assert!(checked.is_ok() || decoded.is_err(), "{}: {checked:?}", vector.name);
+        }
+    }
+}
+
+#[test]
+fn a_chunk_that_is_cut_short_is_always_refused() {
+    let mut cx = Context::default();
+    for vector in vectors::all().filter(|vector| vector.name != "s2") {
+        let len = vector.stored.len();
+        for kept in [0, 1, 4, 15, 16, 17, len / 2, len.saturating_sub(4), len - 1]
+            .into_iter()
+            .filter(|&kept| kept < len)
+        {
+            let decoded = decode_in(&vector.chain, &vector.stored[..kept], &vector.shape, &mut cx);
+            assert!(
+                matches!(decoded, Err(Error::Corrupt(_) | Error::Checksum { .. })),
+                "{} {kept}",
+                vector.name
+            );
+        }
+    }
+}
+
+#[test]
+fn a_checksum_catches_every_flipped_bit() {
+    for name in ["crc32c", "numcodecs.crc32", "numcodecs.adler32", "numcodecs.fletcher32"] {
+        let chain = chain("uint8", 1, json!(["bytes", "zstd", name]));
+        let stored = encode(&chain, &random(9, 1), &[9]);
+        for bit in 0..stored.len() * 8 {
+            let mut stored = stored.clone();
+            stored[bit / 8] ^= 1 << (bit % 8);
+            assert!(matches!(chain.check(&stored), Err(Error::Checksum { .. })), "{name}");
+            assert!(matches!(decode(&chain, &stored, &[9]), Err(Error::Checksum { .. })), "{name}");
+        }
+    }
+}
+
+#[test]
+fn a_chunk_of_another_size_is_refused() {
+    for compressor in compressors() {
+        let chain = chain("uint8", 1, json!(["bytes", compressor]));
+        let stored = encode(&chain, &wandering(3000, 2, 1), &[3000]);
+        for len in [10, 2999, 3001] {
+            assert!(matches!(decode(&chain, &stored, &[len]), Err(Error::Corrupt(_))), "{compressor} {len}");
+        }
+    }
+}
+
+#[test]
+fn strings_stop_at_the_limit() {
+    let (elements, heap) = handles([vec![b'a'; 100_000], vec![b'b'; 100_000]]);
+    let mut chains: Vec<_> =
+        compressors().into_iter().map(|codec| (json!(["vlen-utf8", codec]), 200_012)).collect();
+    chains.extend([
+        (json!(["vlen-utf8"]), 200_012),
+        (json!([shard(&[1], json!(["vlen-utf8", "gzip"]))]), 200_016),
+    ]);
+    for (codecs, needed) in chains {
+        let (chain, mut cx) = (chain("string", 1, codecs.clone()), Context::default());
+        let stored = try_encode(&chain, &elements, &heap, &[2]).unwrap();
+        for limit in [1000, needed - 1] {
+            let mut heap = Vec::new();
+            cx.set_limit(limit);
+            let refused = chain.decode(&stored, &[2], &mut [0; 32], &mut heap, &mut cx);
+            assert!(matches!(refused, Err(Error::Limit(_))), "{codecs}: {refused:?}");
+            assert!(heap.is_empty() && heap.capacity() as u64 <= limit, "{codecs}");
+        }
+        cx.set_limit(needed);
+        let (out, back) = decode_in(&chain, &stored, &[2], &mut cx).unwrap();
+        assert!(chain.value(&out[16..], &back) == &heap[100_000..], "{codecs}");
+    }
+}
+
+#[test]
+fn a_false_length_in_a_header_allocates_little() {
+    let gib = (1u32 << 30).to_le_bytes();
+    let zstd = [&[0x28, 0xb5, 0x2f, 0xfd, 0xa0][..], &gib, &[0x63, 0x09, 0, 7]].concat();
+    let blosc = [[2, 1, 0x30, 1], gib, gib, [28, 0, 0, 0], [20, 0, 0, 0], [4, 0, 0, 0], [0; 4]].concat();
+    let cases = [
+        (json!(["vlen-utf8", "zstd"]), zstd),
+        (json!(["vlen-utf8", "blosc"]), blosc),
+        (json!(["vlen-utf8", "numcodecs.lz4"]), [gib, [0; 4]].concat()),
+        (json!(["vlen-utf8"]), [[1, 0, 0, 0], gib].concat()),
+    ];
+    for (codecs, stored) in cases {
+        let mut heap = Vec::new();
+        let result = chain("string", 1, codecs.clone()).decode(
+            &stored,
+            &[1],
+            &mut [0; 16],
+            &mut heap,
+            &mut Context::default(),
+        );
+        assert!(matches!(result, Err(Error::Corrupt(_))) && heap.capacity() < 10_000, "{codecs}: {result:?}");
+    }
+}

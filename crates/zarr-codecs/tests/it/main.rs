@@ -1,0 +1,10 @@
+//! The codecs, against zarr-python, c-blosc and naive models.
+
+mod blosc;
+mod chain;
+mod damage;
+mod memory;
+mod sharding;
+mod strided;
+mod support;
+mod vectors;
