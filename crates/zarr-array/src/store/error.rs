@@ -58,4 +58,9 @@ impl StoreError {
     pub fn place(&self) -> &str {
         &self.place
     }
+
+    /// What went wrong, without the place.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
 }

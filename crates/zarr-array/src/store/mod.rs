@@ -5,6 +5,8 @@
 //! - Absence is `None`, and a failure is an error. Neither is ever reported as the other.
 //! - Every call blocks, and may come from many threads at once.
 
+#[cfg(feature = "cloud")]
+mod cloud;
 mod error;
 mod interface;
 mod key;
@@ -12,7 +14,11 @@ mod local;
 mod memory;
 mod open;
 mod options;
+#[cfg(feature = "object-store")]
+mod remote;
 mod view;
+#[cfg(feature = "zip")]
+mod zip;
 
 pub use error::{StoreError, StoreErrorKind};
 pub use interface::{
@@ -21,6 +27,12 @@ pub use interface::{
 };
 pub use local::LocalStore;
 pub use memory::MemoryStore;
+#[cfg(feature = "object-store")]
+pub use object_store;
 pub use open::open;
 pub use options::StoreOptions;
+#[cfg(feature = "object-store")]
+pub use remote::RemoteStore;
 pub use view::{Prefixed, ReadOnly};
+#[cfg(feature = "zip")]
+pub use zip::ZipStore;

@@ -38,13 +38,20 @@ pub(super) fn web(url: &str, shown: &str, settings: &Settings) -> StoreResult<Ar
 }
 
 /// The objects under `path` in a bucket. On Azure `bucket` may be `container@account.host`.
-pub(super) fn bucket(cloud: Cloud, scheme: &str, bucket: &str, path: &str, settings: &Settings) -> StoreResult<Arc<dyn Store>> {
+pub(super) fn bucket(
+    cloud: Cloud,
+    scheme: &str,
+    bucket: &str,
+    path: &str,
+    settings: &Settings,
+) -> StoreResult<Arc<dyn Store>> {
     let (name, account) = match (cloud, bucket.split_once('@')) {
         (Cloud::Azure, Some((container, host))) => (container, Some(host)),
         _ => (bucket, None),
     };
     if !is_plain_name(name.trim_start_matches('$')) || !account.is_none_or(is_plain_name) {
-        let message = "the bucket's name is missing or not valid; credentials go in storage options, not in the URL";
+        let message =
+            "the bucket's name is missing or not valid; credentials go in storage options, not in the URL";
         return Err(StoreError::new(StoreErrorKind::Invalid, format!("{scheme}://…"), message));
     }
     let shown = join_key(&format!("{scheme}://{bucket}"), path);
@@ -54,7 +61,8 @@ pub(super) fn bucket(cloud: Cloud, scheme: &str, bucket: &str, path: &str, setti
         Cloud::Azure => settings.config::<AzureConfigKey>("azure_"),
     };
     let config = config.map_err(|failure| StoreError::new(failure.kind, &shown, failure.message))?;
-    let account = account.and_then(|host| host.split('.').next()).or(config.get("azure_storage_account_name"));
+    let account =
+        account.and_then(|host| host.split('.').next()).or(config.get("azure_storage_account_name"));
     let server = match (config.endpoint(), cloud) {
         (Some(url), _) if !is_amazon(&url) => canonical(&url),
         (_, Cloud::S3) => "net://s3.amazonaws.com".to_owned(),
@@ -64,7 +72,11 @@ pub(super) fn bucket(cloud: Cloud, scheme: &str, bucket: &str, path: &str, setti
     let canonical = join_key(&format!("{server}/{name}"), path);
     let site = Site { shown, canonical, secrets: config.secrets(), ..settings.site.clone() };
     let (bucket, patience) = (bucket.to_owned(), site.patience);
-    Ok(Arc::new(RemoteStore::cloud(site, path, Box::new(move || connect(cloud, &bucket, &config, patience)))?))
+    Ok(Arc::new(RemoteStore::cloud(
+        site,
+        path,
+        Arc::new(move || connect(cloud, &bucket, &config, patience)),
+    )?))
 }
 
 fn is_amazon(endpoint: &Url) -> bool {
@@ -73,7 +85,8 @@ fn is_amazon(endpoint: &Url) -> bool {
 
 fn connect(cloud: Cloud, bucket: &str, config: &Config, patience: Patience) -> Result<Client, Failure> {
     // Whoever writes `http://` in an endpoint has allowed it.
-    let options = base_client_options().with_allow_http(config.endpoint().is_some_and(|url| url.scheme() == "http"));
+    let options =
+        base_client_options().with_allow_http(config.endpoint().is_some_and(|url| url.scheme() == "http"));
     // The three builders share these methods, but no trait.
     macro_rules! configured {
         ($builder:ty) => {{
@@ -104,7 +117,12 @@ fn connect(cloud: Cloud, bucket: &str, config: &Config, patience: Patience) -> R
     })
 }
 
-fn abort_uploads(bucket: object_store::aws::AmazonS3, config: &Config, options: ClientOptions, patience: Patience) -> Option<AbortUploads> {
+fn abort_uploads(
+    bucket: object_store::aws::AmazonS3,
+    config: &Config,
+    options: ClientOptions,
+    patience: Patience,
+) -> Option<AbortUploads> {
     // Signing would go looking for the credentials that the user said there are none of.
     if config.is_on("aws_skip_signature") {
         return None;

@@ -70,21 +70,31 @@ impl Settings {
             let bad = |wanted| Failure::invalid(format!("the storage option {key} must be {wanted}"));
             let time = || duration(value).ok_or_else(|| bad("a time above zero, such as 30s or 5min"));
             match name {
-                "forbidden_is_absent" => site.forbidden_is_absent = boolean(value).ok_or_else(|| bad("true or false"))?,
+                "forbidden_is_absent" => {
+                    site.forbidden_is_absent = boolean(value).ok_or_else(|| bad("true or false"))?
+                }
                 "http_authorization" => http_authorization = Some(value.to_owned()),
                 "part_size" => {
-                    let size = text::parse_bytes(value).ok().filter(|size| (5 << 20..=4000 << 20).contains(size));
+                    let size =
+                        text::parse_bytes(value).ok().filter(|size| (5 << 20..=4000 << 20).contains(size));
                     site.part_size = size.ok_or_else(|| bad("from 5MiB to 4000MiB"))? as usize;
                 }
                 "requests" => {
                     let count = value.parse().ok().filter(|count| (1..=1024).contains(count));
                     site.requests = count.ok_or_else(|| bad("a number from 1 to 1024"))?;
                 }
-                "retries" => site.patience.retries = value.parse::<u16>().map_err(|_| bad("a whole number"))?.into(),
+                "retries" => {
+                    site.patience.retries = value.parse::<u16>().map_err(|_| bad("a whole number"))?.into()
+                }
                 "retry_timeout" => site.patience.total = time()?,
                 "stall_timeout" => site.patience.stall = time()?,
-                _ if name.ends_with("skip_signature") && boolean(value).is_none() => return Err(bad("true or false")),
-                _ if knows::<AmazonS3ConfigKey>(name) || knows::<GoogleConfigKey>(name) || knows::<AzureConfigKey>(name) => {
+                _ if name.ends_with("skip_signature") && boolean(value).is_none() => {
+                    return Err(bad("true or false"));
+                }
+                _ if knows::<AmazonS3ConfigKey>(name)
+                    || knows::<GoogleConfigKey>(name)
+                    || knows::<AzureConfigKey>(name) =>
+                {
                     passed_on.push((name.to_owned(), value.to_owned()));
                 }
                 _ => {
@@ -92,7 +102,10 @@ impl Settings {
                         Some(known) => format!("did you mean `{known}`?"),
                         None => format!("the usual ones are {}", COMMON_KEYS.join(", ")),
                     };
-                    return Err(Failure::invalid(format!("there is no storage option `{}`; {cure}", text::escape(key))));
+                    return Err(Failure::invalid(format!(
+                        "there is no storage option `{}`; {cure}",
+                        text::escape(key)
+                    )));
                 }
             }
         }
@@ -101,7 +114,10 @@ impl Settings {
 
     /// For a web server.
     pub(super) fn client_options(&self) -> ClientOptions {
-        let known = self.passed_on.iter().filter_map(|(name, value)| Some((name.parse::<ClientConfigKey>().ok()?, value)));
+        let known = self
+            .passed_on
+            .iter()
+            .filter_map(|(name, value)| Some((name.parse::<ClientConfigKey>().ok()?, value)));
         known.fold(base_client_options(), |options, (key, value)| options.with_config(key, value))
     }
 
@@ -109,14 +125,17 @@ impl Settings {
     pub(super) fn config<K: FromStr + AsRef<str>>(&self, prefix: &str) -> Result<Config, Failure> {
         let known = |name: &str, value: &str| {
             let name = if (prefix, name) == ("google_", "endpoint") { "base_url" } else { unalias(name) };
-            Some((name.parse::<K>().ok()?.as_ref().to_owned(), value.trim().to_owned())).filter(|(_, value)| !value.is_empty())
+            Some((name.parse::<K>().ok()?.as_ref().to_owned(), value.trim().to_owned()))
+                .filter(|(_, value)| !value.is_empty())
         };
         let mut options: Vec<_> = self.passed_on.iter().collect();
         options.sort_by_key(|(name, _)| name.starts_with(prefix));
         let options: Vec<_> = options.into_iter().filter_map(|(name, value)| known(name, value)).collect();
         // An option replaces all variables of its sort. Else one account's key could meet another's token.
         let replaced = |name: &str| {
-            [is_credential, is_endpoint].iter().any(|sort| sort(name) && options.iter().any(|(given, _)| sort(given)))
+            [is_credential, is_endpoint]
+                .iter()
+                .any(|sort| sort(name) && options.iter().any(|(given, _)| sort(given)))
         };
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             let name = name.to_str()?.to_ascii_lowercase();
@@ -146,8 +165,11 @@ impl Config {
     }
 
     pub(super) fn secrets(&self) -> Vec<String> {
-        let is_path = |name: &str| ["_file", "_account", "_credentials"].iter().any(|end| name.ends_with(end));
-        let secret = |name: &str| (is_credential(name) && !is_path(name)) || is_encryption_key(name) || name == "proxy_url";
+        let is_path =
+            |name: &str| ["_file", "_account", "_credentials"].iter().any(|end| name.ends_with(end));
+        let secret = |name: &str| {
+            (is_credential(name) && !is_path(name)) || is_encryption_key(name) || name == "proxy_url"
+        };
         // Blanking a very short value would garble the message, and show the value by what is missing.
         let values = self.0.iter().filter(|(name, value)| secret(name) && value.len() >= 8);
         values.map(|(_, value)| value.clone()).collect()
@@ -155,7 +177,8 @@ impl Config {
 }
 
 /// In object_store's order of precedence.
-const ENDPOINTS: [&str; 4] = ["aws_endpoint_url_s3", "aws_endpoint", "google_base_url", "azure_storage_endpoint"];
+const ENDPOINTS: [&str; 4] =
+    ["aws_endpoint_url_s3", "aws_endpoint", "google_base_url", "azure_storage_endpoint"];
 
 fn is_endpoint(name: &str) -> bool {
     ENDPOINTS.contains(&name)
@@ -172,16 +195,22 @@ fn is_credential(name: &str) -> bool {
 
 /// object_store panics on a value that can't be part of a URL or a header.
 fn check_value(name: &str, value: &str) -> Result<(), Failure> {
-    let is_url = |url: Url| matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none();
-    let wanted = if is_endpoint(name) && !(value.parse().is_ok_and(is_url) && value.parse::<http::Uri>().is_ok()) {
-        "an http:// or https:// URL with no password or query"
-    } else if (name.ends_with("region") || name.ends_with("account_name")) && !is_plain_name(value) {
-        "made of letters, digits, `-`, `_` and `.`"
-    } else if value.contains(char::is_control) && !name.ends_with("service_account_key") && !name.ends_with("certificate") {
-        "one line of text"
-    } else {
-        return Ok(());
+    let is_url = |url: Url| {
+        matches!(url.scheme(), "http" | "https") && url.password().is_none() && url.query().is_none()
     };
+    let wanted =
+        if is_endpoint(name) && !(value.parse().is_ok_and(is_url) && value.parse::<http::Uri>().is_ok()) {
+            "an http:// or https:// URL with no password or query"
+        } else if (name.ends_with("region") || name.ends_with("account_name")) && !is_plain_name(value) {
+            "made of letters, digits, `-`, `_` and `.`"
+        } else if value.contains(char::is_control)
+            && !name.ends_with("service_account_key")
+            && !name.ends_with("certificate")
+        {
+            "one line of text"
+        } else {
+            return Ok(());
+        };
     Err(Failure::invalid(format!("the storage option or variable {name} must be {wanted}")))
 }
 
@@ -197,7 +226,8 @@ pub(super) fn base_client_options() -> ClientOptions {
 
 /// One spelling for the place that `url` names, whether it is reached as a bucket or as a web page.
 pub(super) fn canonical(url: &Url) -> String {
-    let host = url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host }).unwrap_or_default();
+    let host =
+        url.host_str().map(|host| if host == "localhost" { "127.0.0.1" } else { host }).unwrap_or_default();
     let port = url.port().map(|port| format!(":{port}")).unwrap_or_default();
     format!("net://{host}{port}{}", percent_decode_str(url.path()).decode_utf8_lossy().trim_end_matches('/'))
 }

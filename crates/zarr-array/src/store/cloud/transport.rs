@@ -10,8 +10,8 @@ use futures::StreamExt;
 use http::{HeaderMap, Method, StatusCode};
 use object_store::ClientOptions;
 use object_store::client::{
-    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody, HttpService,
-    ReqwestConnector,
+    HttpClient, HttpConnector, HttpError, HttpErrorKind, HttpRequest, HttpResponse, HttpResponseBody,
+    HttpService, ReqwestConnector,
 };
 use serde::Deserialize;
 
@@ -35,6 +35,10 @@ pub(super) struct Connector(pub(super) Patience);
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
         // ring needs only a C compiler. If the program has chosen a provider already, that one stays.
+        #[allow(
+            deprecated,
+            reason = "it lacks post-quantum key exchange, for which a program installs another"
+        )]
         let _ = rustls::crypto::ring::default_provider().install_default();
         let client = ReqwestConnector::default().connect(options)?;
         Ok(HttpClient::new(Transport { client, patience: self.0, has_answered: AtomicBool::new(false) }))
@@ -77,8 +81,10 @@ impl HttpService for Transport {
 impl Transport {
     async fn send(&self, request: &HttpRequest) -> Result<HttpResponse, Failure> {
         let upload = Duration::from_secs_f64(request.body().content_length() as f64 / SLOWEST_UPLOAD);
-        let sent = within(self.patience.stall.saturating_add(upload), self.client.execute(request.clone())).await;
-        if !matches!(&sent, Ok(Err(error)) if error.kind() == HttpErrorKind::Connect || never_connected(error)) {
+        let sent =
+            within(self.patience.stall.saturating_add(upload), self.client.execute(request.clone())).await;
+        if !matches!(&sent, Ok(Err(error)) if error.kind() == HttpErrorKind::Connect || never_connected(error))
+        {
             self.has_answered.store(true, Ordering::Relaxed);
         }
         let response = sent??;
@@ -100,7 +106,11 @@ impl Transport {
             200..300 | 304 | 409 | 412 | 416 => true,
             _ => false,
         };
-        if passes { Ok(HttpResponse::from_parts(head, body.into())) } else { Err(fault.failure(status, &head.headers)) }
+        if passes {
+            Ok(HttpResponse::from_parts(head, body.into()))
+        } else {
+            Err(fault.failure(status, &head.headers))
+        }
     }
 
     async fn collect(&self, body: HttpResponseBody) -> Result<Vec<u8>, Failure> {
@@ -155,7 +165,8 @@ impl Fault {
         let mut message = format!("the server answered {status}");
         if !self.code.is_empty() {
             let detail: String = self.message.lines().next().unwrap_or_default().chars().take(300).collect();
-            message += &format!(" ({})", [&self.code, ": ", &detail].concat().trim_end_matches([':', ' ', '.']));
+            message +=
+                &format!(" ({})", [&self.code, ": ", &detail].concat().trim_end_matches([':', ' ', '.']));
         }
         let cause = match (status.as_u16(), &*self.code) {
             (408 | 429 | 500 | 502..=504 | 509 | 520..=530, _) | (400, "RequestTimeout") => Cause::Passing,

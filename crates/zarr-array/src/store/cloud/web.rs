@@ -34,14 +34,19 @@ pub(super) struct WebStore {
 
 impl WebStore {
     pub(super) fn new(url: &Url, settings: &Settings) -> Result<Self, Failure> {
-        let base = format!("{}://{}", url.scheme(), url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/'));
+        let base = format!(
+            "{}://{}",
+            url.scheme(),
+            url[Position::BeforeHost..Position::AfterPath].trim_end_matches('/')
+        );
         let user = (!url.username().is_empty() || url.password().is_some()).then(|| {
             let pair = format!("{}:{}", url.username(), url.password().unwrap_or_default());
             let pair: Vec<u8> = percent_decode_str(&pair).collect();
             format!("Basic {}", base64::prelude::BASE64_STANDARD.encode(pair))
         });
-        let authorization = (settings.http_authorization.clone().or(user).map(HeaderValue::try_from).transpose())
-            .map_err(|_| Failure::invalid("http_authorization is not a valid header"))?;
+        let authorization =
+            (settings.http_authorization.clone().or(user).map(HeaderValue::try_from).transpose())
+                .map_err(|_| Failure::invalid("http_authorization is not a valid header"))?;
         let store = Self {
             site: Site { shown: base.clone(), canonical: canonical(url), ..settings.site.clone() },
             base,
@@ -67,14 +72,16 @@ impl WebStore {
         if let Some(value) = &self.authorization {
             request = request.header(names::AUTHORIZATION, value);
         }
-        let request = request.body(HttpRequestBody::empty()).map_err(|error| Failure::invalid(error.to_string()))?;
+        let request =
+            request.body(HttpRequestBody::empty()).map_err(|error| Failure::invalid(error.to_string()))?;
         Ok(self.client()?.execute(request).await?)
     }
 }
 
 /// The first byte and the object's size, from `bytes 5-9/100`.
 fn content_range(response: &HttpResponse) -> Option<(u64, u64)> {
-    let (span, size) = header(response.headers(), "content-range")?.strip_prefix("bytes ")?.split_once('/')?;
+    let (span, size) =
+        header(response.headers(), "content-range")?.strip_prefix("bytes ")?.split_once('/')?;
     Some((span.split_once('-')?.0.parse().ok()?, size.parse().ok()?))
 }
 
@@ -93,7 +100,12 @@ impl Source for WebStore {
             (404, _) => return Ok(None),
             (200, _) => (0, header(response.headers(), "content-length").and_then(|len| len.parse().ok())),
             (206, Some((start, size))) => (start, Some(size)),
-            _ => return Err(Failure::new(Cause::Lasting, format!("the server answered {}", response.status()))),
+            _ => {
+                return Err(Failure::new(
+                    Cause::Lasting,
+                    format!("the server answered {}", response.status()),
+                ));
+            }
         };
         let tag = header(response.headers(), "etag").or(header(response.headers(), "last-modified"));
         let version = tag.unwrap_or_default().trim_start_matches("W/").to_owned();

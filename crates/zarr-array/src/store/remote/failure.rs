@@ -106,10 +106,12 @@ impl Tries {
         }
         self.failed += 1;
         if self.failed > self.patience.retries || self.start.elapsed() > self.patience.total {
-            let tries = if self.failed > 1 { format!(" (tried {} times)", self.failed) } else { String::new() };
+            let tries =
+                if self.failed > 1 { format!(" (tried {} times)", self.failed) } else { String::new() };
             return Err(Failure::new(Cause::Lasting, failure.message + &tries));
         }
-        let wait = Self::FIRST_WAIT.saturating_mul(2u32.saturating_pow(self.failed - 1)).min(Self::LONGEST_WAIT);
+        let wait =
+            Self::FIRST_WAIT.saturating_mul(2u32.saturating_pow(self.failed - 1)).min(Self::LONGEST_WAIT);
         // Requests that failed together should not return together.
         tokio::time::sleep(wait.mul_f64(0.5 + fastrand::f64() / 2.0)).await;
         Ok(())
@@ -117,8 +119,11 @@ impl Tries {
 }
 
 /// The outcome of `step`, or a passing failure if it takes longer than `limit`.
-pub(in crate::store) async fn within<T>(limit: Duration, step: impl Future<Output = T>) -> Result<T, Failure> {
-    tokio::time::timeout(limit, step)
-        .await
-        .map_err(|_| Failure::new(Cause::Passing, format!("timed out: the server was silent for {limit:.1?}")))
+pub(in crate::store) async fn within<T>(
+    limit: Duration,
+    step: impl Future<Output = T>,
+) -> Result<T, Failure> {
+    tokio::time::timeout(limit, step).await.map_err(|_| {
+        Failure::new(Cause::Passing, format!("timed out: the server was silent for {limit:.1?}"))
+    })
 }

@@ -15,9 +15,9 @@ use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
 
+pub(super) use self::failure::{Cause, Failure, Tries, within};
 #[cfg(feature = "cloud")]
 pub(super) use self::failure::{Patience, chain};
-pub(super) use self::failure::{Cause, Failure, Tries, within};
 pub(super) use self::read::{Pinned, Reply, Source};
 pub(super) use self::runtime::PerProcess;
 pub(super) use self::site::Site;
@@ -40,7 +40,7 @@ pub(super) struct Client {
 /// Abandons every unfinished upload under a path.
 pub(super) type AbortUploads = Box<dyn Fn(Path) -> BoxFuture<'static, Result<(), Failure>> + Send + Sync>;
 
-type Connect = Box<dyn Fn() -> Result<Client, Failure> + Send + Sync>;
+type Connect = Arc<dyn Fn() -> Result<Client, Failure> + Send + Sync>;
 
 /// A store that goes through an [`ObjectStore`]. [`open`](super::open) makes one for a cloud URL.
 ///
@@ -56,11 +56,12 @@ type Connect = Box<dyn Fn() -> Result<Client, Failure> + Send + Sync>;
 /// assert_eq!(store.keys("a")?, ["a/b"]);
 /// # Ok::<(), zarr_array::store::StoreError>(())
 /// ```
+#[derive(Clone)]
 pub struct RemoteStore {
     site: Site,
     /// Where this store's keys start in the client's.
     root: String,
-    client: PerProcess<Client>,
+    client: Arc<PerProcess<Client>>,
     connect: Connect,
     keeps_metadata: bool,
 }
@@ -71,30 +72,40 @@ impl RemoteStore {
     /// Its futures run on a runtime of this crate's, so it should share no idle connections with a runtime
     /// that the caller blocks. In a forked child, every call fails at once.
     pub fn new(objects: Arc<dyn ObjectStore>) -> Self {
-        let site = Site::new(objects.to_string(), format!("object-store://{:p}", Arc::as_ptr(&objects).cast::<()>()));
-        let client = PerProcess::new();
+        let site = Site::new(
+            objects.to_string(),
+            format!("object-store://{:p}", Arc::as_ptr(&objects).cast::<()>()),
+        );
+        let client = Arc::new(PerProcess::new());
         let _ = client.get_or_try_init(|| Ok::<_, ()>(Client { objects, abort_uploads: None }));
         let forked = || Err(Failure::new(Cause::Lasting, "the store was made before a fork; make it again"));
-        Self { site, root: String::new(), client, connect: Box::new(forked), keeps_metadata: false }
+        Self { site, root: String::new(), client, connect: Arc::new(forked), keeps_metadata: false }
     }
 
     /// The keys under `root` in a cloud's bucket, which `connect` reaches afresh for each process.
     #[cfg(feature = "cloud")]
     pub(super) fn cloud(site: Site, root: &str, connect: Connect) -> StoreResult<Self> {
         check_prefix(root, || site.describe(""))?;
-        let store = Self { site, root: root.to_owned(), client: PerProcess::new(), connect, keeps_metadata: true };
+        let store = Self {
+            site,
+            root: root.to_owned(),
+            client: Arc::new(PerProcess::new()),
+            connect,
+            keeps_metadata: true,
+        };
         let opened = store.client().map(drop);
         opened.map_err(|failure| store.site.error("open", "", failure.with_kind(StoreErrorKind::Invalid)))?;
         Ok(store)
     }
 
     fn client(&self) -> Result<&Client, Failure> {
-        self.client.get_or_try_init(&self.connect)
+        self.client.get_or_try_init(&*self.connect)
     }
 
     /// `Path::from` would percent-encode the key, and other readers would miss it.
     fn locate(&self, key: &str) -> Result<Path, Failure> {
-        Path::parse(join_key(&self.root, key)).map_err(|_| Failure::invalid("a key can't hold control characters"))
+        Path::parse(join_key(&self.root, key))
+            .map_err(|_| Failure::invalid("a key can't hold control characters"))
     }
 
     fn path(&self, key: &str) -> StoreResult<Path> {
@@ -124,7 +135,9 @@ impl RemoteStore {
             }
             // object_store reports S3's 409 alike, which means only that two requests overlapped.
             if self.head(path).await?.is_some() {
-                return Err(Failure::new(Cause::Lasting, "already exists").with_kind(StoreErrorKind::AlreadyExists));
+                return Err(
+                    Failure::new(Cause::Lasting, "already exists").with_kind(StoreErrorKind::AlreadyExists)
+                );
             }
             tries.after(Failure::new(Cause::Passing, "it collides with another write of this key")).await?;
         }
@@ -250,7 +263,8 @@ impl Store for RemoteStore {
             // A console's marker for the folder, `a/`, is listed under the name of the object `a`.
             let marker = folder.clone();
             let paths = objects.list(Some(&folder)).map_ok(|meta| meta.location);
-            let mut deleted = objects.delete_stream(paths.try_filter(move |path| std::future::ready(*path != marker)).boxed());
+            let mut deleted = objects
+                .delete_stream(paths.try_filter(move |path| std::future::ready(*path != marker)).boxed());
             while let Some(outcome) = deleted.next().await {
                 present(outcome)?;
             }
@@ -306,6 +320,15 @@ impl Store for RemoteStore {
 
     fn canonical(&self, key: &str) -> Option<String> {
         Some(join_key(&self.site.canonical, key))
+    }
+
+    fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
+        let name = self.root.rsplit('/').next().filter(|name| !name.is_empty())?;
+        let mut parent = self.clone();
+        for text in [&mut parent.root, &mut parent.site.shown, &mut parent.site.canonical] {
+            text.truncate(text.len().saturating_sub(name.len() + 1));
+        }
+        Some((Arc::new(parent), name.to_owned()))
     }
 
     fn profile(&self) -> Profile {

@@ -28,7 +28,11 @@ pub(in crate::store) trait Source: Sync {
     fn site(&self) -> &Site;
 
     /// Asks for a range that isn't empty. The reply may hold more than that, and `None` means absence.
-    fn get(&self, key: &str, range: Option<GetRange>) -> impl Future<Output = Result<Option<Reply>, Failure>> + Send;
+    fn get(
+        &self,
+        key: &str,
+        range: Option<GetRange>,
+    ) -> impl Future<Output = Result<Option<Reply>, Failure>> + Send;
 }
 
 /// An object's size and version, or `None` if it is absent.
@@ -112,7 +116,12 @@ fn request_for(range: &ByteRange) -> Option<GetRange> {
 }
 
 /// Appends `range` to `out`, and returns the object's size.
-async fn receive(site: &Site, mut reply: Reply, range: &ByteRange, out: &mut Vec<u8>) -> Result<u64, Failure> {
+async fn receive(
+    site: &Site,
+    mut reply: Reply,
+    range: &ByteRange,
+    out: &mut Vec<u8>,
+) -> Result<u64, Failure> {
     let span = range.resolve(reply.size.unwrap_or(u64::MAX), String::new);
     let span = match (reply.size, range) {
         (Some(size), _) => {

@@ -59,8 +59,11 @@ pub(super) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> io::R
     static RUNTIME: PerProcess<Background> = PerProcess::new();
     let Background(_, handle) = RUNTIME.get_or_try_init(|| {
         let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
-        let runtime =
-            Builder::new_multi_thread().worker_threads(workers).thread_name("zgrid-net").enable_all().build()?;
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(workers)
+            .thread_name("zgrid-net")
+            .enable_all()
+            .build()?;
         let handle = runtime.handle().clone();
         io::Result::Ok(Background(Some(runtime), handle))
     })?;

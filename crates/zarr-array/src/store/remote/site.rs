@@ -60,7 +60,8 @@ impl Site {
         key: &str,
         work: impl Future<Output = Result<T, Failure>> + Send,
     ) -> StoreResult<T> {
-        let no_thread = |error| Failure::new(super::Cause::Lasting, format!("no thread could start: {error}"));
+        let no_thread =
+            |error| Failure::new(super::Cause::Lasting, format!("no thread could start: {error}"));
         block_on(work).map_err(no_thread).flatten().map_err(|failure| self.error(verb, key, failure))
     }
 

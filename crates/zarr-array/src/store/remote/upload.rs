@@ -28,7 +28,17 @@ pub(super) struct Upload<'a> {
 impl<'a> Upload<'a> {
     pub(super) fn new(store: &'a RemoteStore, key: &str, mode: PutMode) -> StoreResult<Self> {
         let (key, path, mark) = (key.to_owned(), store.path(key)?, format!("{:032x}", fastrand::u128(..)));
-        Ok(Self { store, key, path, mode, buffer: Vec::new(), parts_sent: 0, parts: None, mark, failed: false })
+        Ok(Self {
+            store,
+            key,
+            path,
+            mode,
+            buffer: Vec::new(),
+            parts_sent: 0,
+            parts: None,
+            mark,
+            failed: false,
+        })
     }
 
     fn mark_name() -> Attribute {
@@ -74,7 +84,8 @@ impl<'a> Upload<'a> {
         };
         if let Err(error) = parts.complete().await {
             // A repeat of a request that had succeeded finds no such upload.
-            let found = self.store.client()?.objects.get_opts(&self.path, GetOptions::new().with_head(true)).await;
+            let found =
+                self.store.client()?.objects.get_opts(&self.path, GetOptions::new().with_head(true)).await;
             let mark = found.as_ref().ok().and_then(|found| found.attributes.get(&Self::mark_name()));
             if mark.is_none_or(|mark| **mark != self.mark) {
                 return Err(error.into());

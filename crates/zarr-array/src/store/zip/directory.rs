@@ -51,12 +51,14 @@ impl Directory {
         let mut tail = Vec::new();
         let longest = (LOCATOR_LEN + END_LEN) as u64 + u64::from(u16::MAX);
         let size = store.read(key, ByteRange::Suffix(longest), &mut tail)?;
-        let size = size.ok_or_else(|| StoreError::new(StoreErrorKind::Invalid, store.describe(key), "there is no such archive"))?;
+        let size = size.ok_or_else(|| {
+            StoreError::new(StoreErrorKind::Invalid, store.describe(key), "there is no such archive")
+        })?;
         let archive = Archive { store, key: key.to_owned(), size };
-        let mut rest = locate(&archive, &tail)?;
+        let (mut rest, count) = locate(&archive, &tail)?;
 
         let mut directory = Self { names: String::new(), members: Vec::new() };
-        let mut pending = Vec::new();
+        let (mut pending, mut found) = (Vec::new(), 0u64);
         while !rest.is_empty() {
             let len = PIECE.min(rest.end - rest.start);
             archive.read(rest.start, len, &mut pending)?;
@@ -64,10 +66,12 @@ impl Directory {
             let mut used = 0;
             while let Some(len) = directory.add(&archive, &pending[used..])? {
                 used += len;
+                found += 1;
             }
             pending.drain(..used);
         }
-        if !pending.is_empty() {
+        // Without zip64 the count wraps at 16 bits, or sticks at the largest.
+        if !pending.is_empty() || (found as u16 != count as u16 && (count != 0xffff || found < count)) {
             return Err(archive.damaged("its directory is cut short"));
         }
 
@@ -88,7 +92,9 @@ impl Directory {
             return Err(archive.damaged("its directory holds something other than entries"));
         }
         let [name_len, extra_len, comment_len] = [28, 30, 32].map(|at| number(head, at, 2) as usize);
-        let Some(rest) = bytes.get(ENTRY_LEN..ENTRY_LEN + name_len + extra_len + comment_len) else { return Ok(None) };
+        let Some(rest) = bytes.get(ENTRY_LEN..ENTRY_LEN + name_len + extra_len + comment_len) else {
+            return Ok(None);
+        };
 
         // Windows tools write backslashes, and others a leading `/` or `./`.
         let written = String::from_utf8_lossy(&rest[..name_len]);
@@ -142,33 +148,38 @@ fn name<'a>(names: &'a str, member: &Member) -> &'a str {
     &names[member.name.start as usize..member.name.end as usize]
 }
 
-/// Where the directory lies, from the archive's last bytes.
-fn locate(archive: &Archive, tail: &[u8]) -> StoreResult<Range<u64>> {
+/// Where the directory lies and how many entries it has, from the archive's last bytes.
+fn locate(archive: &Archive, tail: &[u8]) -> StoreResult<(Range<u64>, u64)> {
     // A comment may hold the signature, so the record that ends exactly with the file is preferred.
     let mut records = tail.windows(END_LEN).enumerate().rev().filter(|(_, record)| record.starts_with(END));
-    let exact = records.clone().find(|(at, record)| at + END_LEN + number(record, 20, 2) as usize == tail.len());
+    let exact =
+        records.clone().find(|(at, record)| at + END_LEN + number(record, 20, 2) as usize == tail.len());
     let (at, end) = (exact.or_else(|| records.next()))
         .ok_or_else(|| archive.damaged("it is not a zip archive, or was not written to its end"))?;
-    let locator = at.checked_sub(LOCATOR_LEN).map(|at| &tail[at..]).filter(|bytes| bytes.starts_with(LOCATOR));
-    let (disk, len, start) = match locator {
-        None => (number(end, 4, 2), number(end, 12, 4), number(end, 16, 4)),
+    let locator =
+        at.checked_sub(LOCATOR_LEN).map(|at| &tail[at..]).filter(|bytes| bytes.starts_with(LOCATOR));
+    let (disk, count, len, start) = match locator {
+        None => (number(end, 4, 2), number(end, 10, 2), number(end, 12, 4), number(end, 16, 4)),
         Some(locator) => {
             let mut end = Vec::new();
             archive.read(number(locator, 8, 8), END64_LEN, &mut end)?;
             if !end.starts_with(END64) {
                 return Err(archive.damaged("its zip64 record is missing"));
             }
-            (number(&end, 16, 4), number(&end, 40, 8), number(&end, 48, 8))
+            (number(&end, 16, 4), number(&end, 32, 8), number(&end, 40, 8), number(&end, 48, 8))
         }
     };
     let refuse = |kind, message| Err(StoreError::new(kind, archive.describe(""), message));
     if disk != 0 {
-        return refuse(StoreErrorKind::Unsupported, "the archive is split over several files; unpack it first");
+        return refuse(
+            StoreErrorKind::Unsupported,
+            "the archive is split over several files; unpack it first",
+        );
     }
     if len > MAX_DIRECTORY {
         return refuse(StoreErrorKind::TooLarge, "the archive's directory passes 1 GiB; unpack it first");
     }
-    Ok(start..archive.end_of(start, len)?)
+    Ok((start..archive.end_of(start, len)?, count))
 }
 
 /// The extra field that holds the numbers too large for their places.

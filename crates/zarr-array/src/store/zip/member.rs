@@ -58,12 +58,17 @@ impl<'a> MemberReader<'a> {
     }
 
     fn damaged(&self, why: &str) -> StoreError {
-        self.error(StoreErrorKind::Corrupt, &format!("{why}; the archive is damaged, so fetch or make it again"))
+        self.error(
+            StoreErrorKind::Corrupt,
+            &format!("{why}; the archive is damaged, so fetch or make it again"),
+        )
     }
 
     /// Where the member's bytes lie, after a local header whose length only that header tells.
     fn locate(&self, member: &Member) -> StoreResult<Range<u64>> {
-        let unsupported = |what: &str| Err(self.error(StoreErrorKind::Unsupported, &format!("{what}; unpack the archive first")));
+        let unsupported = |what: &str| {
+            Err(self.error(StoreErrorKind::Unsupported, &format!("{what}; unpack the archive first")))
+        };
         match member.method {
             _ if member.is_encrypted => return unsupported("it is encrypted"),
             _ if member.is_link => return unsupported("it is a link"),
@@ -77,7 +82,9 @@ impl<'a> MemberReader<'a> {
         if !header.starts_with(HEADER) {
             return Err(self.damaged("its header is missing"));
         }
-        let start = self.archive.end_of(member.offset, HEADER_LEN + number(&header, 26, 2) + number(&header, 28, 2))?;
+        let start = self
+            .archive
+            .end_of(member.offset, HEADER_LEN + number(&header, 26, 2) + number(&header, 28, 2))?;
         Ok(start..self.archive.end_of(start, member.stored_len)?)
     }
 
@@ -85,7 +92,13 @@ impl<'a> MemberReader<'a> {
         if crc.sum() == member.crc { Ok(()) } else { Err(self.damaged("it fails its checksum")) }
     }
 
-    fn inflate(&self, inflater: &mut Inflater, data: &Range<u64>, span: &Range<u64>, out: &mut Vec<u8>) -> StoreResult<()> {
+    fn inflate(
+        &self,
+        inflater: &mut Inflater,
+        data: &Range<u64>,
+        span: &Range<u64>,
+        out: &mut Vec<u8>,
+    ) -> StoreResult<()> {
         let Inflater { stream, crc, input, used } = inflater;
         let mut piece = vec![0; OUTPUT];
         while stream.total_out() < span.end {
@@ -99,11 +112,15 @@ impl<'a> MemberReader<'a> {
             let status = stream.decompress(&input[*used..], room, FlushDecompress::None);
             let made = &room[..(stream.total_out() - written) as usize];
             *used += (stream.total_in() - read) as usize;
-            if !matches!(status, Ok(Status::Ok | Status::StreamEnd)) || (made.is_empty() && stream.total_in() == read) {
+            if !matches!(status, Ok(Status::Ok | Status::StreamEnd))
+                || (made.is_empty() && stream.total_in() == read)
+            {
                 return Err(self.damaged("it doesn't inflate to its stated size"));
             }
             crc.update(made);
-            out.extend_from_slice(&made[span.start.saturating_sub(written).min(made.len() as u64) as usize..]);
+            out.extend_from_slice(
+                &made[span.start.saturating_sub(written).min(made.len() as u64) as usize..],
+            );
         }
         Ok(())
     }
@@ -113,7 +130,8 @@ impl<'a> MemberReader<'a> {
         let known = lock().data.clone();
         let data = known.map_or_else(|| self.locate(member), Ok)?;
         lock().data = Some(data.clone());
-        let (kept, len) = (out.len(), reserve(out, span.end - span.start, || self.archive.describe(&self.key))?);
+        let (kept, len) =
+            (out.len(), reserve(out, span.end - span.start, || self.archive.describe(&self.key))?);
         if member.method == STORED {
             self.archive.read(data.start + span.start, len as u64, out)?;
             if len as u64 == member.len {
@@ -121,9 +139,10 @@ impl<'a> MemberReader<'a> {
                 crc.update(&out[kept..]);
                 self.check(member, &crc)?;
             }
-        } else if len > 0 {
+        } else if len > 0 || member.len == 0 {
             let behind = lock().inflater.take().filter(|inflater| inflater.stream.total_out() <= span.start);
-            let fresh = || Inflater { stream: Decompress::new(false), crc: Crc::new(), input: Vec::new(), used: 0 };
+            let fresh =
+                || Inflater { stream: Decompress::new(false), crc: Crc::new(), input: Vec::new(), used: 0 };
             let mut inflater = behind.unwrap_or_else(fresh);
             self.inflate(&mut inflater, &data, &span, out)?;
             if span.end == member.len {

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use self::directory::{Directory, Member};
 use self::member::{DEFLATED, INFLATE_MEMORY, MemberReader};
 use super::key::{check_key, check_prefix, stem};
-use super::{ByteRange, ObjectInfo, ObjectReader, Profile, Store, StoreError, StoreErrorKind, StoreResult, join_key};
+use super::{
+    ByteRange, ObjectInfo, ObjectReader, Profile, Store, StoreError, StoreErrorKind, StoreResult, join_key,
+};
 
 /// The files in a zip archive, read only. Members may be stored or deflated, and the archive may be zip64.
 ///
@@ -108,7 +110,11 @@ impl Archive {
     }
 
     fn damaged(&self, why: &str) -> StoreError {
-        StoreError::new(StoreErrorKind::Corrupt, self.describe(""), format!("{why}; fetch or make the archive again"))
+        StoreError::new(
+            StoreErrorKind::Corrupt,
+            self.describe(""),
+            format!("{why}; fetch or make the archive again"),
+        )
     }
 
     /// `start + len`, if that lies in the archive.

@@ -1,0 +1,193 @@
+//! The three clouds' clients and options, against servers that stand in for them.
+
+use std::sync::Arc;
+
+use zarr_array::store::{LocalStore, PutMode, Store, StoreErrorKind, StoreExt, StoreOptions};
+use zgrid_testkit::{Mishap, Response, Server};
+
+use super::{assert_passes, child, child_input, open, suite};
+
+const SECRET: &str = "c2VjcmV0LXNlY3JldA==";
+
+fn signed(location: &str, server: &Server, more: &[(&str, &str)]) -> Arc<dyn Store> {
+    let url = server.url();
+    let keys = [
+        ("endpoint", &*url),
+        ("access_key_id", "the-key-id"),
+        ("secret_access_key", SECRET),
+        ("google_bearer_token", SECRET),
+        ("account_name", "account"),
+        ("account_key", SECRET),
+    ];
+    open(location, &[&keys, more].concat()).unwrap()
+}
+
+fn fault(status: u16, code: &str, rest: &str) -> Response {
+    Response::new(status, format!("<?xml version=\"1.0\"?><Error><Code>{code}</Code>{rest}</Error>"))
+}
+
+#[test]
+fn each_cloud_reads_like_any_store() {
+    let folder = tempfile::tempdir().unwrap();
+    suite::fill(&LocalStore::new(folder.path().join("bucket/data")));
+    let server = Server::folder(folder.path());
+    for (scheme, signature) in [("s3", "AWS4-HMAC-SHA256 "), ("gs", "Bearer "), ("az", "SharedKey account:")]
+    {
+        let location = format!("{scheme}://bucket/data/");
+        suite::reads(&*signed(&location, &server, &[]));
+        assert!(
+            server
+                .take_requests()
+                .iter()
+                .all(|sent| sent.header("authorization").unwrap().starts_with(signature))
+        );
+
+        assert_eq!(signed(&location, &server, &[("anon", "true")]).get("byte", 1).unwrap(), Some(vec![7]));
+        assert_eq!(server.take_requests()[0].header("authorization"), None);
+    }
+}
+
+#[test]
+fn h3_a_bucket_that_ignores_a_range_is_an_error() {
+    let server = Server::new(|request| Response::object(request, b"0123456789"));
+    server.misbehave(|_| Some(Mishap::IgnoreRange));
+    let error = signed("s3://bucket", &server, &[]).read_into("k", 4, &mut [0; 2]).unwrap_err();
+    assert!(error.message().contains("non-partial"), "{error}");
+}
+
+#[test]
+fn h4_a_409_on_create_is_tried_again() {
+    let server = Server::new(|request| match &*request.method {
+        "PUT" => Response::new(200, "").with_header("etag", "\"1\""),
+        _ => Response::new(404, ""),
+    });
+    let mut collisions = 0..2;
+    server.misbehave(move |request| {
+        (request.method == "PUT" && collisions.next().is_some()).then_some(Mishap::Status(409))
+    });
+    signed("s3://bucket", &server, &[]).put("log/1", b"entry", PutMode::Create).unwrap();
+    let puts =
+        server.take_requests().into_iter().filter(|request| request.header("if-none-match") == Some("*"));
+    assert_eq!(puts.count(), 3);
+
+    server.misbehave(|request| (request.method == "PUT").then_some(Mishap::Status(409)));
+    let error = signed("s3://bucket", &server, &[("retries", "1")])
+        .put("log/1", b"entry", PutMode::Create)
+        .unwrap_err();
+    assert_eq!(error.kind(), StoreErrorKind::Io);
+}
+
+#[test]
+fn a_refusal_names_its_cause_and_no_credential() {
+    let echo = format!(
+        "<Message>Bad {SECRET}\u{9b}2J.</Message><CanonicalRequest>x-amz-security-token:abc</CanonicalRequest>"
+    );
+    for (reply, cause) in [
+        (fault(403, "SignatureDoesNotMatch", &echo), "403 Forbidden (SignatureDoesNotMatch: Bad ***"),
+        (fault(404, "NoSuchBucket", ""), "404 Not Found (NoSuchBucket)"),
+        (Response::new(404, "").with_header("x-ms-error-code", "ContainerNotFound"), "(ContainerNotFound)"),
+        (Response::new(301, "").with_header("x-amz-bucket-region", "eu-west-2"), "option region=eu-west-2"),
+    ] {
+        let server = Server::new(move |_| reply.clone());
+        for location in ["s3://bucket/a", "gs://bucket/a", "az://bucket/a"] {
+            let store = signed(location, &server, &[("forbidden_is_absent", "true")]);
+            let put = store.put("k", b"", PutMode::Create).unwrap_err();
+            for error in [store.get("k", 9).unwrap_err(), store.keys("k").unwrap_err(), put] {
+                assert!(
+                    error.place() == format!("{location}/k") && error.message().contains(cause),
+                    "{error}"
+                );
+                let shown = format!("{error} {error:?} {store:?}");
+                assert!(
+                    ![SECRET, "the-key-id", "abc", "\u{9b}"].iter().any(|text| shown.contains(text)),
+                    "{shown}"
+                );
+            }
+        }
+    }
+    assert_eq!(format!("{:?}", StoreOptions::from_iter([("secret", SECRET)])), r#"StoreOptions(["secret"])"#);
+}
+
+#[test]
+fn a_bad_option_is_refused_by_name() {
+    let server = Server::new(|_| Response::new(404, ""));
+    let url = server.url();
+    for (key, value, fault) in [
+        ("regoin", "x", "no storage option `regoin`; did you mean `region`?"),
+        ("aws_endpoint", "127.0.0.1:9", "aws_endpoint must be an http:// or https:// URL"),
+        ("aws_endpoint", "http://me:hunter2@127.0.0.1:9", "with no password"),
+        ("region", "us east", "aws_region must be made of letters"),
+        ("session_token", "hunter2\nhunter2", "must be one line"),
+        ("anon", "maybe", "anon must be true or false"),
+        ("part_size", "1MiB", "from 5MiB"),
+        ("requests", "0", "from 1 to 1024"),
+        ("stall_timeout", "soon", "such as 30s"),
+        ("connect_timeout", "soon", "\"soon\" as Duration"),
+    ] {
+        let error = open("s3://bucket/a", &[("endpoint", &url), ("skip_signature", "true"), (key, value)])
+            .unwrap_err();
+        assert!(error.kind() == StoreErrorKind::Invalid && error.message().contains(fault), "{error}");
+        assert!(!error.to_string().contains("hunter2"));
+    }
+    for location in
+        ["s3://", "s3://my bucket/a", "s3://id:hunter2@bucket/a", "s3://bucket/a/../b", "s3://bucket/a//b"]
+    {
+        let error = open(location, &[("endpoint", &url), ("anon", "true")]).unwrap_err();
+        assert!(error.kind() == StoreErrorKind::Invalid && !error.to_string().contains("hunter2"), "{error}");
+    }
+    assert!(open("local", &[("regoin", "x")]).is_err() && open("local", &[("region", "x")]).is_ok());
+    assert!(server.take_requests().is_empty());
+}
+
+#[test]
+fn variables_configure_a_store_and_options_replace_them() {
+    if let Some(url) = child_input() {
+        let explicit = [("endpoint", &*format!("{url}/given")), ("key", "given-id"), ("secret", "given")];
+        for (location, options) in
+            [("s3://b", &[][..]), ("s3://b", &explicit), ("gs://b", &[]), ("az://b", &[])]
+        {
+            assert_eq!(open(location, options).unwrap().get("k", 9).unwrap(), None);
+        }
+        return;
+    }
+    let server = Server::new(|_| Response::new(404, ""));
+    let url = &*server.url();
+    assert_passes(child(url).envs([
+        ("AWS_ENDPOINT_URL_S3", url),
+        ("AWS_ACCESS_KEY_ID", "variable-id"),
+        ("AWS_SECRET_ACCESS_KEY", "variable"),
+        ("AWS_SESSION_TOKEN", "session"),
+        ("AWS_REGION", "eu-west-2"),
+        ("GOOGLE_BASE_URL", url),
+        ("GOOGLE_BEARER_TOKEN", "bearer"),
+        ("AZURE_STORAGE_ENDPOINT", url),
+        ("AZURE_STORAGE_ACCOUNT", "account"),
+        ("AZURE_STORAGE_KEY", SECRET),
+    ]));
+    let sent = server.take_requests();
+    let signature = |nth: usize| sent[nth].header("authorization").unwrap();
+    assert!(signature(0).contains("Credential=variable-id/") && signature(0).contains("/eu-west-2/"));
+    assert_eq!(sent[0].header("x-amz-security-token"), Some("session"));
+    assert!(signature(1).contains("Credential=given-id/") && signature(1).contains("/eu-west-2/"));
+    assert_eq!((&*sent[1].target, sent[1].header("x-amz-security-token")), ("/given/b/k", None));
+    assert!(signature(2) == "Bearer bearer" && signature(3).starts_with("SharedKey account:"));
+}
+
+#[test]
+fn one_place_has_one_canonical_name() {
+    let server = Server::new(|_| Response::new(404, ""));
+    let store = signed("s3://bucket/a b/c", &server, &[]);
+    let (parent, name) = store.parent().unwrap();
+    assert_eq!((parent.describe(""), &*name), ("s3://bucket/a b".to_owned(), "c"));
+    let page = open(&format!("{}/bucket/a%20b/", server.url()), &[]).unwrap();
+    for same in [
+        parent.canonical("c/0"),
+        signed("S3A://bucket", &server, &[]).canonical("a b/c/0"),
+        page.canonical("c/0"),
+    ] {
+        assert_eq!(same, store.canonical("0"));
+    }
+    let elsewhere = Server::new(|_| Response::new(404, ""));
+    assert_ne!(signed("s3://bucket/a b/c", &elsewhere, &[]).canonical("0"), store.canonical("0"));
+    assert!(parent.parent().unwrap().0.parent().is_none());
+}
