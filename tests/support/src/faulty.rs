@@ -327,6 +327,10 @@ impl Store for FaultyStore {
         self.call(Op::Delete, prefix, 0, || self.inner.delete_prefix(prefix))
     }
 
+    fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
+        self.inner().discard_unfinished(prefix)
+    }
+
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         self.call(Op::List, prefix, 0, || self.inner.list(prefix, visit))
     }

@@ -187,6 +187,12 @@ pub trait Store: Debug + Send + Sync + 'static {
         self.keys(prefix)?.iter().try_for_each(|key| self.delete(key))
     }
 
+    /// Removes what killed writers left under `prefix`, which no listing shows. A write that is still running
+    /// there fails.
+    fn discard_unfinished(&self, _prefix: &str) -> StoreResult<()> {
+        Ok(())
+    }
+
     /// Calls `visit` with the full key of each object under `prefix`, in no set order, until it breaks.
     fn list(&self, prefix: &str, _visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         Err(StoreError::new(

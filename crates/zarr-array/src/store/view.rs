@@ -70,6 +70,10 @@ impl Store for Prefixed {
         self.inner.delete_prefix(&self.folder(prefix)?)
     }
 
+    fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
+        self.inner.discard_unfinished(&self.folder(prefix)?)
+    }
+
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         let stem = stem(&self.prefix);
         self.inner.list(&self.folder(prefix)?, &mut |key| visit(key.strip_prefix(&stem).unwrap_or(key)))

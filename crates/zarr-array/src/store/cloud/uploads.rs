@@ -59,7 +59,7 @@ impl Uploads {
     }
 
     /// object_store has no call for this listing, but it can sign one. Many roles and servers don't allow it,
-    /// and the objects are gone by now, so a failure is no error.
+    /// and no data is at stake, so a failure is no error.
     async fn page(&self, stem: &str, after: Option<(String, String)>) -> Option<Page> {
         let mut query = SignedUrlOptions::new().with_query([("uploads", "")]);
         if self.lists_by_prefix {

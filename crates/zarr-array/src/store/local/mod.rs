@@ -175,6 +175,10 @@ impl Store for LocalStore {
         removed.map_err(|error| self.failed("delete", prefix, error))
     }
 
+    fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
+        tree::remove_drafts(self.folder(prefix)?).map_err(|error| self.failed("clean up", prefix, error))
+    }
+
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         tree::list(self, prefix, visit)
     }

@@ -105,6 +105,22 @@ pub(super) fn list_dir(store: &LocalStore, prefix: &str) -> StoreResult<DirListi
     Ok(listing)
 }
 
+/// Removes the drafts in a folder and below it. Links are not followed.
+pub(super) fn remove_drafts(path: PathBuf) -> io::Result<()> {
+    let mut folders = vec![path];
+    while let Some(folder) = folders.pop() {
+        for entry in present(fs::read_dir(folder))?.into_iter().flatten() {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
+                present(fs::remove_file(entry.path()))?;
+            } else if present(entry.file_type())?.is_some_and(|kind| kind.is_dir()) {
+                folders.push(entry.path());
+            }
+        }
+    }
+    Ok(())
+}
+
 /// Removes a folder and all in it. A link is removed, never followed.
 pub(super) fn remove_folder(path: &Path) -> io::Result<()> {
     if !path.is_symlink() {

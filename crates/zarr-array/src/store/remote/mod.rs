@@ -259,7 +259,7 @@ impl Store for RemoteStore {
     fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
         let folder = self.folder(prefix)?;
         self.site.run("delete", prefix, async {
-            let Client { objects, abort_uploads } = self.client()?;
+            let objects = &self.client()?.objects;
             // A console's marker for the folder, `a/`, is listed under the name of the object `a`.
             let marker = folder.clone();
             let paths = objects.list(Some(&folder)).map_ok(|meta| meta.location);
@@ -268,7 +268,15 @@ impl Store for RemoteStore {
             while let Some(outcome) = deleted.next().await {
                 present(outcome)?;
             }
-            match abort_uploads {
+            Ok(())
+        })?;
+        self.discard_unfinished(prefix)
+    }
+
+    fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
+        let folder = self.folder(prefix)?;
+        self.site.run("clean up", prefix, async {
+            match &self.client()?.abort_uploads {
                 Some(abort) => abort(folder).await,
                 None => Ok(()),
             }

@@ -50,7 +50,9 @@ struct Background(Option<Runtime>, Handle);
 
 impl Drop for Background {
     fn drop(&mut self) {
-        self.0.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -31,8 +31,11 @@ fn h5_a_killed_writer_leaves_the_old_object_or_the_new() {
         assert!(versions.contains(&store.get("c/0", u64::MAX).unwrap().unwrap()));
         assert_eq!(store.keys("").unwrap(), ["c/0"]);
     }
-    store.delete_prefix("c").unwrap();
-    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 0);
+    let mut unfinished = store.writer("c/1", PutMode::Replace).unwrap();
+    unfinished.append(b"half").unwrap();
+    store.discard_unfinished("").unwrap();
+    assert_eq!(fs::read_dir(folder.path().join("c")).unwrap().count(), 1);
+    assert!(unfinished.finish().is_err());
 }
 
 #[cfg(unix)]
