@@ -11,7 +11,9 @@ mod completions;
 mod failure;
 mod info;
 mod output;
+mod read;
 mod table;
+mod verify;
 
 use std::ffi::OsString;
 
@@ -40,6 +42,8 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 enum Command {
     Info(info::Args),
+    Read(read::Args),
+    Verify(verify::Args),
     Check(check::Args),
     Completions(completions::Args),
 }
@@ -48,6 +52,8 @@ impl Command {
     fn run(self) -> Outcome {
         match self {
             Self::Info(args) => info::run(args),
+            Self::Read(args) => read::run(args),
+            Self::Verify(args) => verify::run(args),
             Self::Check(args) => check::run(args),
             Self::Completions(args) => completions::run(args),
         }

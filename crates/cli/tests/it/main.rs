@@ -3,4 +3,6 @@
 mod check;
 mod harness;
 mod info;
+mod read;
 mod usage;
+mod verify;

@@ -46,14 +46,8 @@ impl Array {
         let (array, state) = (self.clone(), self.state());
         let selected = self.resolve(&state, selection)?;
         let extent = selected.extent();
-        let mut block = tile_shape(&extent, (max_bytes / item_bytes(state.metadata.data_type())) as u64);
-        // Blocks of whole chunks decode each chunk once.
         let chunk = self.chunks(&state)?.cells().max_chunk_shape();
-        for ((side, chunk), &whole) in block.iter_mut().zip(chunk).zip(&extent) {
-            if (chunk..whole).contains(side) {
-                *side -= *side % chunk;
-            }
-        }
+        let block = block_shape(&extent, &chunk, item_bytes(state.metadata.data_type()), max_bytes);
         let places = tiles(extent.iter().map(|&len| 0..len).collect(), block);
         Ok(places.map(move |places| array.read_selected(&state, &selected.at_places(&places))))
     }
@@ -171,6 +165,22 @@ impl Array {
             text::count(count as u64)
         )))
     }
+}
+
+/// Blocks of whole chunks decode each chunk once. Past that, a larger block only delays the first values.
+fn block_shape(extent: &[u64], chunk: &[u64], item_bytes: usize, max_bytes: usize) -> Vec<u64> {
+    const AMPLE_BYTES: usize = 32 << 20;
+    let mut sides = extent.iter().zip(chunk).skip_while(|&(&whole, &edge)| whole.min(edge) <= 1);
+    let layer = sides.next().map_or(1, |(&whole, &edge)| whole.min(edge));
+    let layer = sides.fold(layer, |count, (&whole, _)| count.saturating_mul(whole));
+    let count = layer.max((AMPLE_BYTES / item_bytes) as u64).min((max_bytes / item_bytes) as u64);
+    let mut block = tile_shape(extent, count);
+    for ((side, &edge), &whole) in block.iter_mut().zip(chunk).zip(extent) {
+        if (edge..whole).contains(side) {
+            *side -= *side % edge;
+        }
+    }
+    block
 }
 
 pub(crate) fn item_bytes(data_type: &DataType) -> usize {

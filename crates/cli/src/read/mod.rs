@@ -1,0 +1,112 @@
+//! `zgrid read`
+
+mod npy;
+mod spell;
+mod time;
+
+use std::io::{IsTerminal, Write};
+
+use grid_introspect::array::{self, Selection, Values};
+use grid_introspect::meta::text;
+
+use crate::arguments::SourceArgs;
+use crate::failure::{Failure, Outcome};
+use crate::output;
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid read era5.zarr/t2m --select 0,10:14,20:24
+  zgrid read era5.zarr/t2m --select time=-1,lat=::10 --format json
+  zgrid read era5.zarr/t2m --select :,100,200 --format npy > series.npy";
+
+/// Print the values of an array
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(crate) struct Args {
+    /// The array
+    array: String,
+
+    /// Indices as in NumPy, such as 0:10,5 or ...,-1, or by name, such as time=0:10 [default: everything]
+    #[arg(long, value_name = "INDICES", allow_hyphen_values = true)]
+    select: Option<Selection>,
+
+    /// How to print the values
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
+    format: Format,
+
+    /// The most values to hold at once; more can save decoding a chunk again
+    #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
+    max_mem: u64,
+
+    #[command(flatten)]
+    source: SourceArgs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// A line for each row, and a blank line between planes
+    Text,
+    /// Nested lists; NaN, infinities and dates are strings
+    Json,
+    /// A file for numpy.load
+    Npy,
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    if args.format == Format::Npy && std::io::stdout().is_terminal() {
+        return Err(Failure::usage("npy is binary, and would garble the terminal; add > FILE.npy"));
+    }
+    let array = args.source.location(&args.array)?.open()?.into_array()?;
+    let (selection, data_type) = (args.select.unwrap_or_default(), array.data_type());
+    let read = || array.read_raw_blocks(&selection, args.max_mem.try_into().unwrap_or(usize::MAX));
+    // Most failures show in the first block, and then nothing has been printed.
+    let mut blocks = read()?.peekable();
+    if let Some(failure) = blocks.next_if(Result::is_err) {
+        failure?;
+    }
+    let shape = selection.resolve(&array.metadata())?.shape();
+    output::stream(|out| match args.format {
+        Format::Npy => npy::write(&shape, &data_type, blocks, || Ok(read()?), out),
+        Format::Text | Format::Json => print(&shape, args.format, blocks, out),
+    })
+}
+
+fn print(
+    shape: &[u64],
+    format: Format,
+    blocks: impl Iterator<Item = array::Result<Values>>,
+    out: &mut impl Write,
+) -> Outcome {
+    let (rank, is_json) = (shape.len(), format == Format::Json);
+    if shape.contains(&0) {
+        return Ok(out.write_all(if is_json { b"[]\n" } else { b"" })?);
+    }
+    // What follows an element that ends so many axes.
+    let separators: Vec<String> = (0..=rank)
+        .map(|ended| match (is_json, ended) {
+            (true, _) if ended == rank => "]".repeat(rank) + "\n",
+            (true, 0) => ", ".into(),
+            (true, _) => format!("{},\n{}{}", "]".repeat(ended), " ".repeat(rank - ended), "[".repeat(ended)),
+            (false, 0) if rank > 1 => " ".into(),
+            (false, 2..) if ended < rank => "\n\n".into(),
+            (false, _) => "\n".into(),
+        })
+        .collect();
+    let (mut at, mut line) = (vec![0; rank], "[".repeat(if is_json { rank } else { 0 }));
+    for block in blocks {
+        let block = block?;
+        for item in block.iter() {
+            spell::element(item, block.data_type(), is_json, &mut line)?;
+            let ended =
+                at.iter().zip(shape).rev().take_while(|(index, length)| **index + 1 == **length).count();
+            if let Some((next, restarted)) = at[rank.saturating_sub(ended + 1)..].split_first_mut() {
+                *next += 1;
+                restarted.fill(0);
+            }
+            line.push_str(&separators[ended]);
+            out.write_all(line.as_bytes())?;
+            line.clear();
+        }
+    }
+    Ok(())
+}
