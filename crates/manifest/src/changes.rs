@@ -1,0 +1,164 @@
+//! What a writer touched, and when two writers conflict.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
+
+use crate::boxes::BoxSet;
+use crate::path::{ancestors, stem};
+use crate::tree::Point;
+use crate::wire::{Decoded, Decoder, Encoder};
+
+/// Boxes kept for one array. Past that they are coarsened, which can report a conflict between scattered
+/// writes that only interleave, but never misses one.
+const MAX_BOXES: usize = 16 << 10;
+
+/// What two writers both touched.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Conflict {
+    /// The path of the node, or the key of the document.
+    pub path: String,
+    /// How they collide.
+    pub kind: ConflictKind,
+}
+
+/// How two writers collide.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum ConflictKind {
+    /// Both wrote or deleted the same chunk.
+    Chunks,
+    /// They left different content under a key that is not a chunk's.
+    Document,
+    /// One made, deleted, moved, shifted, shrank or re-encoded a node, and the other touched it.
+    Node,
+    /// The branch no longer descends from the session's snapshot. The path is the branch's name.
+    BranchReset,
+}
+
+impl fmt::Display for Conflict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let path = zarr_meta::text::escape(&self.path);
+        match self.kind {
+            ConflictKind::Chunks => write!(f, "both writers changed the same chunks of /{path}"),
+            ConflictKind::Document => write!(f, "both writers changed /{path}"),
+            ConflictKind::Node => {
+                write!(f, "one writer moved, replaced or shrank /{path} while the other changed it")
+            }
+            ConflictKind::BranchReset => write!(f, "branch \"{path}\" was reset to another history"),
+        }
+    }
+}
+
+/// The things that a writer touched, deletes of absent things included.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Changes {
+    /// Paths with everything under them.
+    pub(crate) claims: BTreeSet<String>,
+    pub(crate) files: BTreeSet<String>,
+    /// By array, in its tree's coordinates.
+    pub(crate) chunks: BTreeMap<String, BoxSet>,
+}
+
+impl Changes {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.claims.is_empty() && self.files.is_empty() && self.chunks.is_empty()
+    }
+
+    pub(crate) fn is_claimed(&self, path: &str) -> bool {
+        ancestors(path).any(|path| self.claims.contains(path))
+    }
+
+    pub(crate) fn claim(&mut self, path: &str) {
+        self.chunks.remove(path);
+        self.claims.insert(path.to_owned());
+    }
+
+    pub(crate) fn touch_chunk(&mut self, array: &str, point: &Point) {
+        if let Some(boxes) = self.chunks.get_mut(array) {
+            boxes.add_point(point);
+            boxes.coarsen(MAX_BOXES);
+        } else if !self.is_claimed(array) {
+            self.chunks.entry(array.to_owned()).or_default().add_point(point);
+        }
+    }
+
+    /// All that any of them touched.
+    pub(crate) fn union<'a>(parts: impl IntoIterator<Item = &'a Self>) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|part| all.extend(part));
+        let claims = &all.claims;
+        let is_free = |path: &String| !ancestors(path).any(|path| claims.contains(path));
+        all.files.retain(is_free);
+        all.chunks.retain(|array, _| is_free(array));
+        all.chunks.values_mut().for_each(BoxSet::join);
+        all
+    }
+
+    pub(crate) fn extend(&mut self, other: &Self) {
+        other.claims.iter().for_each(|path| self.claim(path));
+        self.files.extend(other.files.iter().cloned());
+        for (array, boxes) in &other.chunks {
+            let set = self.chunks.entry(array.clone()).or_default();
+            if !set.extend(boxes, MAX_BOXES) {
+                self.claim(array);
+            }
+        }
+    }
+
+    /// Adds the conflicts with another writer to `found`. Two writes of a file don't conflict if `agree`
+    /// says that they came to the same.
+    pub(crate) fn conflicts(
+        &self,
+        other: &Self,
+        agree: impl Fn(&str) -> bool,
+        found: &mut BTreeSet<Conflict>,
+    ) {
+        let mut report = |path: &String, kind| found.insert(Conflict { path: path.clone(), kind });
+        for (claimer, writer) in [(self, other), (other, self)] {
+            for path in claimer.claims.iter().filter(|path| writer.touches(path)) {
+                report(path, ConflictKind::Node);
+            }
+        }
+        for key in self.files.intersection(&other.files).filter(|key| !agree(key)) {
+            report(key, ConflictKind::Document);
+        }
+        for (array, ours) in &self.chunks {
+            if other.chunks.get(array).is_some_and(|theirs| ours.meets(theirs)) {
+                report(array, ConflictKind::Chunks);
+            }
+        }
+    }
+
+    /// Whether anything at or under `path` was touched, claims above it aside.
+    fn touches(&self, path: &str) -> bool {
+        let stem = stem(path);
+        let next = [
+            self.claims.range(stem.clone()..).next(),
+            self.files.range(stem.clone()..).next(),
+            self.chunks.range(stem.clone()..).next().map(|(array, _)| array),
+        ];
+        self.claims.contains(path)
+            || self.chunks.contains_key(path)
+            || next.into_iter().flatten().any(|key| key.starts_with(&stem))
+    }
+
+    pub(crate) fn encode(&self) -> Encoder {
+        let mut to = Encoder::default();
+        to.list(&self.claims, |to, path| to.text(path));
+        to.list(&self.files, |to, key| to.text(key));
+        to.list(&self.chunks, |to, (array, boxes)| {
+            to.text(array);
+            boxes.encode(to);
+        });
+        to
+    }
+
+    pub(crate) fn decode(from: &mut Decoder) -> Decoded<Self> {
+        Ok(Self {
+            claims: from.list(Decoder::text)?,
+            files: from.list(Decoder::text)?,
+            chunks: from.list(|from| Ok((from.text()?, BoxSet::decode(from)?)))?,
+        })
+    }
+}

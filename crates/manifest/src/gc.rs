@@ -1,0 +1,221 @@
+//! Expiring snapshots, and deleting what nothing refers to any more.
+//!
+//! The horizon is published before anything is looked at. From then on, no session from before it can
+//! commit, and a later one can only refer to objects of its own, which are named after its start, or to
+//! those of a snapshot that a ref has pointed at since the horizon. Both are kept.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
+
+use zarr_array::store::{StoreError, StoreErrorKind};
+
+use crate::log::{self, Head};
+use crate::objects::{Folder, ObjectId};
+use crate::reach::{Found, Reach};
+use crate::snapshot::{self, Snapshot, micros};
+use crate::{Repository, Result, SnapshotId, parallel};
+
+/// How to collect garbage.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct GcOptions {
+    /// Sessions that opened within this time, by the store's clock, are safe: their snapshots stay readable
+    /// and they can commit. Seven days, unless set.
+    pub grace: Duration,
+    /// Expires snapshots first, as [`Repository::expire_snapshots`] does.
+    pub expire_older_than: Option<SystemTime>,
+    /// Changes nothing, and reports what would go. It takes the present from this machine's clock.
+    pub dry_run: bool,
+}
+
+impl Default for GcOptions {
+    fn default() -> Self {
+        Self { grace: Duration::from_secs(7 * 24 * 3600), expire_older_than: None, dry_run: false }
+    }
+}
+
+impl GcOptions {
+    /// Sets [`grace`](Self::grace).
+    #[must_use]
+    pub fn with_grace(self, grace: Duration) -> Self {
+        Self { grace, ..self }
+    }
+
+    /// Sets [`expire_older_than`](Self::expire_older_than).
+    #[must_use]
+    pub fn with_expiry(self, older_than: SystemTime) -> Self {
+        Self { expire_older_than: Some(older_than), ..self }
+    }
+
+    /// Sets [`dry_run`](Self::dry_run).
+    #[must_use]
+    pub fn with_dry_run(self, dry_run: bool) -> Self {
+        Self { dry_run, ..self }
+    }
+}
+
+/// What a collection deleted, or would delete.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct GcReport {
+    /// Snapshots whose data is kept.
+    pub snapshots_kept: u64,
+    /// Expired snapshots that are still in a history, but whose data is no longer kept.
+    pub snapshots_expired: u64,
+    /// Snapshots that no branch or tag led to.
+    pub snapshots_deleted: u64,
+    /// Objects of chunks and other content.
+    pub data_objects_deleted: u64,
+    /// Objects of manifests.
+    pub index_objects_deleted: u64,
+    /// The size of those objects.
+    pub bytes_deleted: u64,
+    /// The size of the objects that stay.
+    pub bytes_kept: u64,
+}
+
+impl Repository {
+    /// Marks the snapshots from before a time as expired, and returns those that this changes. What a
+    /// branch or a tag points at is exempt for as long as it does. Expired snapshots stay in the history,
+    /// but can't be read; [`garbage_collect`](Self::garbage_collect) frees their data.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn expire_snapshots(&self, older_than: SystemTime) -> Result<Vec<SnapshotId>> {
+        let mut before = Head::default();
+        let after = self.log.append(|head| {
+            before.clone_from(head);
+            head.expire_before(micros(older_than));
+            Ok(())
+        })?;
+        let newly_expired = |snapshot: Snapshot| {
+            (after.is_expired(&snapshot) && !before.is_expired(&snapshot)).then_some(snapshot.id)
+        };
+        self.history(after.tips()).filter_map(|snapshot| snapshot.map(newly_expired).transpose()).collect()
+    }
+
+    /// Deletes what no kept snapshot and no recent session needs. It is safe beside any other work.
+    ///
+    /// # Errors
+    /// If the store fails, or a kept snapshot can't be read through. Nothing is deleted in the second case.
+    pub fn garbage_collect(&self, options: &GcOptions) -> Result<GcReport> {
+        let newest = self.log.head()?;
+        let horizon = self.horizon(&newest, options)?;
+        let advance = |head: &mut Head| {
+            head.entry.horizon = head.entry.horizon.max(horizon);
+            options.expire_older_than.inspect(|&time| head.expire_before(micros(time)));
+            Ok(())
+        };
+        let head = if options.dry_run {
+            let mut head = newest.next();
+            advance(&mut head).map(|()| head.into())?
+        } else {
+            self.log.append(advance)?
+        };
+        let mut report = GcReport::default();
+        let (history, live) = self.mark(&head, &mut report)?;
+        // Records go first, so that a snapshot which can be found is whole.
+        let snapshots = self.lost_snapshots(&history, head.entry.horizon)?;
+        report.snapshots_deleted = snapshots.len() as u64;
+        let data = self.dead_objects(Folder::Data, &live, head.entry.horizon, &mut report)?;
+        let index = self.dead_objects(Folder::Index, &live, head.entry.horizon, &mut report)?;
+        (report.data_objects_deleted, report.index_objects_deleted) = (data.len() as u64, index.len() as u64);
+        if !options.dry_run {
+            parallel::map(&*self.store, snapshots, |id| Ok(self.store.delete(&snapshot::key(id))?))?;
+            parallel::map(&*self.store, index.iter().chain(&data), |id| Ok(self.store.delete(&id.key())?))?;
+            self.store.sync()?;
+        }
+        Ok(report)
+    }
+
+    /// The newest entry that is older than the grace period.
+    fn horizon(&self, head: &Head, options: &GcOptions) -> Result<u64> {
+        let written = |key: &str| {
+            self.store.stat(key)?.and_then(|info| info.modified).ok_or_else(|| {
+                let message = "the store doesn't say when this was written, which collection must know";
+                StoreError::new(StoreErrorKind::Unsupported, self.store.describe(key), message)
+            })
+        };
+        if options.grace.is_zero() {
+            return Ok(head.entry.number);
+        }
+        let now = if options.dry_run {
+            SystemTime::now()
+        } else {
+            self.log.write_hint(head.entry.number)?;
+            written(log::HINT)?
+        };
+        let (mut old, mut young) = (head.entry.horizon, head.entry.number + 1);
+        while young - old > 1 {
+            let middle = old.midpoint(young);
+            let is_old =
+                now.duration_since(written(&log::key(middle))?).is_ok_and(|age| age >= options.grace);
+            *if is_old { &mut old } else { &mut young } = middle;
+        }
+        Ok(old)
+    }
+
+    /// The snapshots that some history holds, and the objects that the kept ones refer to.
+    fn mark(&self, head: &Head, report: &mut GcReport) -> Result<(HashSet<SnapshotId>, HashSet<ObjectId>)> {
+        let mut tips = self.tips_in(head.entry.horizon..head.entry.number)?;
+        tips.extend(head.tips());
+        let (objects, mut history, mut live) = (self.objects(), HashSet::new(), HashSet::new());
+        let mut reach = Reach::new(&objects, |found| match found {
+            Found::Block(value) | Found::Content(value) => {
+                live.extend(value.object());
+                Ok(())
+            }
+            Found::Failure(error) => Err(error),
+        });
+        for snapshot in self.history(tips.iter().copied()) {
+            let snapshot = snapshot?;
+            history.insert(snapshot.id);
+            if tips.contains(&snapshot.id) || !head.is_expired(&snapshot) {
+                report.snapshots_kept += 1;
+                reach.snapshot(&snapshot)?;
+            } else {
+                report.snapshots_expired += 1;
+            }
+        }
+        Ok((history, live))
+    }
+
+    fn lost_snapshots(&self, history: &HashSet<SnapshotId>, horizon: u64) -> Result<Vec<SnapshotId>> {
+        let mut unknown = Vec::new();
+        self.store.list(snapshot::FOLDER, &mut |key| {
+            let id = crate::path::split(key).1.parse().ok().filter(|&id| snapshot::key(id) == key);
+            unknown.extend(id.filter(|id| !history.contains(id)));
+            ControlFlow::Continue(())
+        })?;
+        let lost = parallel::map(&*self.store, unknown, |id| match Snapshot::find(&*self.store, id) {
+            Ok(found) => Ok(found.filter(|snapshot| snapshot.seen < horizon).map(|_| id)),
+            // A power cut may leave a torn record that was never published. Its age is unknown, so it stays.
+            Err(crate::Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => Ok(None),
+            Err(error) => Err(error),
+        })?;
+        Ok(lost.into_iter().flatten().collect())
+    }
+
+    fn dead_objects(
+        &self,
+        folder: Folder,
+        live: &HashSet<ObjectId>,
+        horizon: u64,
+        report: &mut GcReport,
+    ) -> Result<Vec<ObjectId>> {
+        let mut dead = Vec::new();
+        self.store.list_info(folder.name(), &mut |key, info| {
+            match ObjectId::parse(folder, key) {
+                Some(id) if id.epoch < horizon && !live.contains(&id) => {
+                    dead.push(id);
+                    report.bytes_deleted += info.size;
+                }
+                Some(_) => report.bytes_kept += info.size,
+                None => {}
+            }
+            ControlFlow::Continue(())
+        })?;
+        Ok(dead)
+    }
+}

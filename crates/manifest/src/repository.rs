@@ -1,0 +1,137 @@
+//! Making and opening repositories, and opening sessions on them.
+
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use zarr_array::store::{ByteRange, Store};
+
+use crate::catalog::Catalog;
+use crate::changes::Changes;
+use crate::id::Id;
+use crate::log::{self, Head, Log, Ref, RefKind};
+use crate::objects::{Folder, Objects};
+use crate::session::Mode;
+use crate::snapshot::{self, Snapshot};
+use crate::{Error, Result, Session, SnapshotId, Version, wire};
+
+/// The branch that every repository has.
+pub const MAIN_BRANCH: &str = "main";
+
+/// A versioned Zarr hierarchy in a store. Clones are cheap, and any number of processes may use one
+/// repository at once.
+#[derive(Debug, Clone)]
+pub struct Repository {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) log: Arc<Log>,
+}
+
+impl Repository {
+    fn at(store: Arc<dyn Store>) -> Self {
+        Self { log: Arc::new(Log::new(Arc::clone(&store))), store }
+    }
+
+    /// Whether a repository lies at the root of `store`. It takes one request.
+    ///
+    /// # Errors
+    /// If the store fails.
+    pub fn exists(store: &dyn Store) -> Result<bool> {
+        let mut start = Vec::new();
+        store.read(&log::key(0), ByteRange::Span(0..8), &mut start)?;
+        Ok(wire::is_record(&start))
+    }
+
+    /// Makes a repository whose branch `main` is at an empty snapshot.
+    ///
+    /// # Errors
+    /// [`Error::AlreadyExists`] if there is one, and [`Error::Invalid`] if the store holds anything else.
+    pub fn create(store: Arc<dyn Store>) -> Result<Self> {
+        let place = store.describe("");
+        let taken = || Error::AlreadyExists(format!("there is a repository at {place} already; open it"));
+        if Self::exists(&*store)? {
+            return Err(taken());
+        }
+        // Its own names may be left by a create that failed, or belong to one that is under way.
+        let own = [log::FOLDER, log::HINT, snapshot::FOLDER, Folder::Data.name(), Folder::Index.name()];
+        let listing = store.list_dir("")?;
+        if let Some(name) =
+            listing.objects.iter().chain(&listing.folders).find(|name| !own.contains(&name.as_str()))
+        {
+            return Err(Error::Invalid(format!(
+                "{place} holds {name:?}; a repository needs an empty place. To version a Zarr store, \
+                 import it into a new repository"
+            )));
+        }
+        let objects = Objects::new(Arc::clone(&store), 0);
+        let first = Snapshot {
+            id: SnapshotId(Id::random()?),
+            parent: None,
+            seen: 0,
+            time: snapshot::micros(SystemTime::now()),
+            message: "Create the repository".to_owned(),
+            metadata: zarr_meta::Attributes::new(),
+            catalog: Catalog::default().save(&objects)?,
+            changes: objects.put_block(&Changes::default().encode())?,
+        };
+        objects.flush()?;
+        first.save(&*store)?;
+        store.sync()?;
+        let (repository, mut head) = (Self::at(store), Head::default());
+        head.set_ref(MAIN_BRANCH, Some(Ref { kind: RefKind::Branch, snapshot: first.id }));
+        repository.log.publish(head)?.ok_or_else(taken)?;
+        Ok(repository)
+    }
+
+    /// Opens the repository at the root of `store`.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if there is none, and [`Error::Unsupported`] if it needs a newer zgrid.
+    pub fn open(store: Arc<dyn Store>) -> Result<Self> {
+        let repository = Self::at(store);
+        repository.log.head()?;
+        Ok(repository)
+    }
+
+    /// Opens a repository, or makes it. Many processes may do so at once.
+    ///
+    /// # Errors
+    /// As [`open`](Self::open) and [`create`](Self::create).
+    pub fn open_or_create(store: Arc<dyn Store>) -> Result<Self> {
+        match Self::create(Arc::clone(&store)) {
+            Err(Error::AlreadyExists(_)) => Self::open(store),
+            other => other,
+        }
+    }
+
+    /// The store that holds it.
+    pub fn store(&self) -> &Arc<dyn Store> {
+        &self.store
+    }
+
+    /// Starts changing a branch, from where it is now.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if there is no such branch.
+    pub fn writable_session(&self, branch: &str) -> Result<Session> {
+        let head = self.log.head()?;
+        let snapshot = Snapshot::load(&*self.store, head.lookup(RefKind::Branch, branch)?)?;
+        Session::open(self, Mode::Writable, Some(branch), &snapshot, head.entry.number)
+    }
+
+    /// Starts reading one snapshot, which stays the same whatever is committed later.
+    ///
+    /// # Errors
+    /// [`Error::NotFound`] if there is no such version, and [`Error::Expired`] if it has expired.
+    pub fn readonly_session(&self, version: impl Into<Version>) -> Result<Session> {
+        let (head, version) = (self.log.head()?, version.into());
+        let branch = match &version {
+            Version::Name(name) if head.lookup(RefKind::Branch, name).is_ok() => Some(name.as_str()),
+            _ => None,
+        };
+        Session::open(self, Mode::ReadOnly, branch, &self.readable(&head, &version)?, head.entry.number)
+    }
+
+    /// A reader of objects, for work that writes none.
+    pub(crate) fn objects(&self) -> Objects {
+        Objects::new(Arc::clone(&self.store), 0)
+    }
+}
