@@ -11,7 +11,11 @@ mod completions;
 mod failure;
 mod info;
 mod output;
+mod plan;
+mod progress;
 mod read;
+mod rechunk;
+mod rechunk_args;
 mod table;
 mod verify;
 
@@ -41,6 +45,8 @@ struct Cli {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    Rechunk(rechunk::Args),
+    Plan(plan::Args),
     Info(info::Args),
     Read(read::Args),
     Verify(verify::Args),
@@ -51,6 +57,8 @@ enum Command {
 impl Command {
     fn run(self) -> Outcome {
         match self {
+            Self::Rechunk(args) => rechunk::run(args),
+            Self::Plan(args) => plan::run(args),
             Self::Info(args) => info::run(args),
             Self::Read(args) => read::run(args),
             Self::Verify(args) => verify::run(args),

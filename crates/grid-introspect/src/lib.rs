@@ -5,11 +5,13 @@
 
 mod error;
 mod location;
+mod rechunking;
 mod stored;
 
 pub use error::{Error, Result};
 pub use location::{Location, Place};
 pub use rechunk;
+pub use rechunking::Rechunk;
 pub use stored::StoredSize;
 pub use zarr_array::{Array, ArrayBuilder, Group, Index, Node, Selection, store, verify};
 pub use zarr_meta::{

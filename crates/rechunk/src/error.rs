@@ -1,5 +1,7 @@
 //! Why a rechunk can't be planned or run.
 
+use zarr_meta::text;
+
 /// A failure, with the place, the cause and, where there is one, the cure.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -10,6 +12,50 @@ pub enum Error {
     /// The target's metadata would not be valid.
     #[error(transparent)]
     Metadata(#[from] zarr_meta::Error),
+    /// No plan fits the memory limit.
+    #[error(
+        "{place}: {} of memory is too little for these chunks; set --max-mem to {} or more",
+        text::bytes(*limit),
+        text::bytes_up(*needed).replace(' ', "")
+    )]
+    #[non_exhaustive]
+    TooLittleMemory {
+        /// The array.
+        place: String,
+        /// The limit that was set, in bytes.
+        limit: u64,
+        /// The least limit that would do.
+        needed: u64,
+    },
+    /// Variable-length values passed the memory limit, or the system had no more memory to give.
+    #[error("{0}")]
+    OutOfMemory(String),
+    /// Something is already at the target, and may not be replaced or resumed.
+    #[error("{place}: {message}")]
+    #[non_exhaustive]
+    TargetExists {
+        /// The target.
+        place: String,
+        /// What is there, and what to do.
+        message: String,
+    },
+    /// A stage was started, or a job finished, before an earlier stage was complete.
+    #[error("{0}")]
+    Incomplete(String),
+    /// The progress hook asked to stop.
+    #[error("stopped before the end")]
+    Stopped,
+    /// A store failed, or stored data can't be read or written.
+    #[cfg(feature = "engine")]
+    #[error(transparent)]
+    Array(#[from] zarr_array::Error),
+}
+
+#[cfg(feature = "engine")]
+impl From<zarr_array::store::StoreError> for Error {
+    fn from(error: zarr_array::store::StoreError) -> Self {
+        Self::Array(error.into())
+    }
 }
 
 /// A result with this crate's [`Error`].

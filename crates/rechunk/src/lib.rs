@@ -1,8 +1,38 @@
 //! Changes the chunks of Zarr arrays within a hard memory limit, by a plan that can be seen first.
+//!
+//! - A [`Plan`] is a value, made without I/O. Its counts are exact for a fresh run on a dense array, and
+//!   upper bounds otherwise. More memory never gives a costlier plan.
+//! - A run holds at most the plan's [`peak_bytes`](Plan::peak_bytes), which is within the limit.
+//! - A target doesn't open until it is complete and synced. A run that was stopped can be resumed.
+//! - Versions, terminals and clusters are left to callers. Without the default feature `engine`, so is I/O.
+//!
+//! ```
+//! use rechunk::{Plan, Strategy};
+//! use zarr_meta::{ChunkGrid, Region};
+//!
+//! let shape = [720, 721, 1440];
+//! let maps = ChunkGrid::regular(&shape, &[1, 721, 1440])?.into();
+//! let series = ChunkGrid::regular(&shape, &[720, 16, 32])?.into();
+//! let plan = Plan::for_layouts(&maps, &Region::whole(&shape), &series, 4, 256 << 20, u64::MAX)?;
+//! assert_eq!((plan.strategy(), plan.source_reads()), (Strategy::TwoPass, 720));
+//! assert!(plan.peak_bytes() <= 256 << 20);
+//! # Ok::<(), rechunk::Error>(())
+//! ```
 
+#[cfg(feature = "engine")]
+mod engine;
 mod error;
+#[cfg(feature = "engine")]
+mod job;
+mod plan;
+mod planner;
 pub mod planning;
 mod spec;
+mod steps;
 
 pub use error::{Error, Result};
+#[cfg(feature = "engine")]
+pub use job::{IfExists, Job, Options, Part, Progress, Report, Ticket};
+pub use plan::{DEFAULT_MAX_MEM, Plan, Strategy};
 pub use spec::{AxisChunks, ChunkSpec};
+pub use steps::Step;

@@ -24,7 +24,8 @@ use zarr_meta::limits::MAX_LENGTH;
 use zarr_meta::{ChunkCoord, ChunkGrid, GridAxis, Region};
 
 pub use self::guess::guess_chunk_shape;
-use crate::{Error, Result};
+use crate::planner::product;
+use crate::{Error, Plan, Result};
 
 /// The number of chunks in an array. For any grid there is [`ChunkGrid::chunk_count`].
 ///
@@ -138,6 +139,25 @@ pub fn grid_n_reads_simple(source: &ChunkGrid, target: &ChunkGrid) -> Result<u12
     Ok(product(axis_pairs(source, target)?.map(overlaps)))
 }
 
+/// The reads and the writes of a rechunk in one pass within `max_mem`, of the whole array or of a selection.
+///
+/// # Errors
+/// If the ranks differ or an edge is 0, or if `max_mem` can't hold a source chunk and a target chunk.
+pub fn calc_n_reads_rechunker(
+    shape: &[u64],
+    item_size: u64,
+    source: &[u64],
+    target: &[u64],
+    max_mem: u64,
+    selection: Option<&Region>,
+) -> Result<(u128, u128)> {
+    let selection = selection.cloned().unwrap_or_else(|| Region::whole(shape));
+    let (source, target) =
+        (ChunkGrid::regular(shape, source)?, ChunkGrid::regular(&selection.shape(), target)?);
+    let plan = Plan::for_layouts(&source.into(), &selection, &target.into(), item_size, max_mem, 0)?;
+    Ok((plan.source_reads(), plan.target_writes()))
+}
+
 /// What [`chunk_range`] does with a chunk that reaches outside the range.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub enum PartialChunks {
@@ -206,8 +226,4 @@ fn axis_pairs<'a>(
         )));
     }
     Ok(source.axes().iter().zip(target.axes()))
-}
-
-fn product(factors: impl IntoIterator<Item = u64>) -> u128 {
-    factors.into_iter().fold(1, |product: u128, factor| product.saturating_mul(factor.into()))
 }

@@ -28,6 +28,19 @@ impl ChunkSpec {
         let layout = target_layout(array, &Region::whole(array.shape()), Some(self), None)?;
         Ok(layout.write_grid().clone())
     }
+
+    /// The layout that a rechunk gives to a copy of `region` of one array.
+    ///
+    /// # Errors
+    /// If `chunks` or `shards` doesn't suit the array.
+    pub fn layout_for(
+        source: &ArrayMetadata,
+        region: &Region,
+        chunks: Option<&Self>,
+        shards: Option<&Self>,
+    ) -> Result<ChunkLayout> {
+        target_layout(source, region, chunks, shards)
+    }
 }
 
 /// The layout of a copy of `region` of one array. It gets exactly what is asked for, or an error.

@@ -1,0 +1,221 @@
+//! `zgrid plan`
+
+use grid_introspect::meta::json::{Value, json};
+use grid_introspect::meta::text;
+use grid_introspect::rechunk::{ChunkSpec, Plan};
+use grid_introspect::{ArrayMetadata, ChunkGrid, ChunkLayout, DataType, Rechunk, Region, Selection};
+
+use crate::failure::{Failure, Outcome};
+use crate::output;
+use crate::rechunk_args::{JobArgs, SPEC_HELP};
+use crate::table::Table;
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid plan maps.zarr --chunks time=-1,lat=16,lon=32 --max-mem 2GB
+  zgrid plan maps.zarr s3://bucket/series.zarr --chunks auto
+  zgrid plan --shape 31,31,31 --dtype int32 --from 5,2,4 --chunks 4,5,3 --max-mem 2000 --max-scratch 0";
+
+/// Rows in the table of larger limits.
+const MAX_ROWS: usize = 5;
+
+/// Show what a rechunk would do and take, and write nothing
+#[derive(Debug, clap::Args)]
+#[command(after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
+pub(crate) struct Args {
+    /// The array or group to read
+    #[arg(value_name = "SRC", required_unless_present = "shape")]
+    source: Option<String>,
+
+    /// Where the copy would go; a remote store takes more memory [default: a local folder]
+    #[arg(value_name = "DST")]
+    target: Option<String>,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    /// Instead of SRC, an array of this shape: uncompressed, on one thread
+    #[arg(
+        long,
+        value_name = "SHAPE",
+        conflicts_with = "source",
+        requires = "from",
+        help_heading = "Without a store"
+    )]
+    #[arg(value_parser = parse_shape)]
+    shape: Option<Region>,
+
+    /// That array's data type
+    #[arg(
+        long,
+        value_name = "TYPE",
+        default_value = "float32",
+        requires = "shape",
+        help_heading = "Without a store"
+    )]
+    dtype: DataType,
+
+    /// That array's chunks
+    #[arg(
+        long,
+        value_name = "SPEC",
+        requires = "shape",
+        allow_hyphen_values = true,
+        help_heading = "Without a store"
+    )]
+    from: Option<ChunkSpec>,
+
+    /// Accepted so that a `rechunk` command can be planned as it is
+    #[arg(long, alias = "resume", hide = true)]
+    overwrite: bool,
+}
+
+fn parse_shape(text: &str) -> Result<Region, &'static str> {
+    let lengths = text
+        .trim_matches(['(', ')', '[', ']', ' '])
+        .split([',', 'x'])
+        .map(str::trim)
+        .filter(|n| !n.is_empty());
+    lengths
+        .map(|length| {
+            length
+                .parse()
+                .map(|length| 0..length)
+                .map_err(|_| "write lengths with commas, such as 720,721,1440")
+        })
+        .collect()
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    let plan = match (&args.source, &args.target) {
+        (Some(source), Some(target)) => {
+            let (source, target) = (args.job.source.location(source)?, args.job.target(target)?);
+            Rechunk::new(&source, &target, args.job.options()?)?.job().plan().clone()
+        }
+        (Some(source), None) => Rechunk::plan(&args.job.source.location(source)?, args.job.options()?)?,
+        (None, _) => from_shape(&args)?,
+    };
+    let read_once = plan.read_once_bytes();
+    let larger = larger_limits(&plan, read_once)?;
+    if args.job.json {
+        let mut object = plan.to_json();
+        let figures = |plan: &Plan| {
+            let mut object = plan.to_json();
+            object.as_object_mut().map(|members| members.shift_remove("arrays"));
+            object
+        };
+        object["read_once_bytes"] = json!(read_once);
+        object["with_more_memory"] = larger.iter().map(figures).collect::<Value>();
+        return output::print_json(&object);
+    }
+    output::print(overview(&plan))?;
+    if plan.arrays().len() > 1 {
+        output::print(format_args!("\n{}", arrays(&plan)))?;
+    }
+    if larger.is_empty() {
+        return Ok(());
+    }
+    let mut table = Table::with_numbers([0, 2, 3]);
+    table.row(["--max-mem", "strategy", "reads", "scratch"]);
+    for plan in &larger {
+        table.row([
+            text::bytes_up(plan.max_mem()),
+            plan.strategy().to_string(),
+            text::count(plan.source_reads()),
+            scratch(plan),
+        ]);
+    }
+    output::print(format_args!("\nWith more memory:\n{table}"))
+}
+
+fn from_shape(args: &Args) -> Outcome<Plan> {
+    let shape = args.shape.clone().unwrap_or_default().shape();
+    let item_size = args
+        .dtype
+        .size()
+        .ok_or_else(|| Failure::usage("--dtype must have a fixed size; plan strings from their store"))?;
+    let array = |layout: ChunkLayout| ArrayMetadata::new(layout, args.dtype.clone());
+    let unchunked = array(ChunkGrid::regular(&shape, &vec![1; shape.len()])?.into())?;
+    let source = array(ChunkSpec::layout_for(&unchunked, &Region::whole(&shape), args.from.as_ref(), None)?)?;
+    let selected = args.job.select.clone().unwrap_or_else(Selection::all).resolve(&source)?.as_region();
+    let region = selected
+        .ok_or_else(|| Failure::usage("a rechunk copies one box; select ranges without steps or lists"))?;
+    let target = ChunkSpec::layout_for(&source, &region, args.job.chunks.as_ref(), args.job.shards.as_ref())?;
+    let max_scratch = args.job.max_scratch.unwrap_or(u64::MAX);
+    Ok(Plan::for_layouts(source.layout(), &region, &target, item_size as u64, args.job.max_mem, max_scratch)?)
+}
+
+/// The plans that doubling the limit leads to, where they differ, and the one that reads each chunk once.
+fn larger_limits(plan: &Plan, read_once: u64) -> Outcome<Vec<Plan>> {
+    if read_once <= plan.max_mem() {
+        return Ok(Vec::new());
+    }
+    let doubled = std::iter::successors(plan.max_mem().checked_mul(2), |limit| limit.checked_mul(2));
+    let mut plans = vec![plan.clone()];
+    for limit in doubled.take_while(|&limit| limit < read_once).chain([read_once]) {
+        plans.push(plan.with_max_mem(limit)?);
+    }
+    plans.dedup_by_key(|plan| (plan.strategy(), plan.source_reads(), plan.scratch_bytes()));
+    let step = (plans.len() - 1).div_ceil(MAX_ROWS).max(1);
+    let mut shown: Vec<_> = plans.into_iter().skip(1).rev().step_by(step).collect();
+    shown.reverse();
+    Ok(shown)
+}
+
+fn overview(plan: &Plan) -> Table {
+    let mut table = Table::with_numbers([]);
+    table.field("strategy", format_args!("{}: {}", plan.strategy(), plan.reason()));
+    if let Some((source, target)) = plan.layouts() {
+        table.field(
+            "array",
+            format_args!("{}, {}", text::shape(target.shape()), text::bytes(plan.total_bytes())),
+        );
+        table.field("from", layout(source)).field("to", layout(target));
+    } else {
+        table.field("arrays", format_args!("{}, {}", plan.arrays().len(), text::bytes(plan.total_bytes())));
+    }
+    let (reads, least) = (plan.source_reads(), plan.least_reads());
+    let against = match reads == least {
+        true => "the least possible".to_owned(),
+        false => {
+            format!("{:.2} times the least possible, {}", reads as f64 / least as f64, text::count(least))
+        }
+    };
+    let threads = text::plural(plan.threads() as u64, "thread");
+    table.field("reads", format_args!("{} ({against})", text::count(reads)));
+    table.field("writes", text::count(plan.target_writes()));
+    table.field(
+        "memory",
+        format_args!("{} of {}, on {threads}", text::bytes(plan.peak_bytes()), text::bytes(plan.max_mem())),
+    );
+    table.field("scratch", scratch(plan)).field("stages", plan.stages());
+    table
+}
+
+fn arrays(plan: &Plan) -> Table {
+    let mut table = Table::with_numbers([4, 5, 6, 7]);
+    table.row(["array", "from", "to", "strategy", "reads", "writes", "memory", "scratch"]);
+    for (path, plan) in plan.arrays() {
+        let (from, to) =
+            plan.layouts().map(|(source, target)| (layout(source), layout(target))).unwrap_or_default();
+        let counts = [plan.source_reads(), plan.target_writes()].map(text::count);
+        let named = [text::escape(path).into_owned(), from, to, plan.strategy().to_string()];
+        table.row(named.into_iter().chain(counts).chain([text::bytes(plan.peak_bytes()), scratch(&plan)]));
+    }
+    table
+}
+
+fn scratch(plan: &Plan) -> String {
+    if plan.scratch_bytes() == 0 { "none".into() } else { text::bytes(plan.scratch_bytes()) }
+}
+
+fn layout(layout: &ChunkLayout) -> String {
+    let grid = |grid: &ChunkGrid| match grid.chunk_shape() {
+        Some(shape) => text::shape(&shape),
+        None => format!("rectilinear up to {}", text::shape(&grid.max_chunk_shape())),
+    };
+    match layout.is_sharded() {
+        true => format!("{} in shards of {}", grid(layout.read_grid()), grid(layout.write_grid())),
+        false => grid(layout.read_grid()),
+    }
+}

@@ -1,0 +1,131 @@
+//! `zgrid rechunk`
+
+use grid_introspect::meta::text;
+use grid_introspect::rechunk::{IfExists, Part, Report};
+use grid_introspect::{Error, Rechunk};
+
+use crate::failure::{Failure, Outcome};
+use crate::output;
+use crate::progress::Watch;
+use crate::rechunk_args::{JobArgs, SPEC_HELP};
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --max-mem 2GB
+  zgrid rechunk image.zarr s3://bucket/image.zarr --chunks 64,64,64 --shards 512,512,512 --codec zstd:3
+  zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --resume
+  zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --stage 0 --part $SLURM_ARRAY_TASK_ID/8";
+
+/// Copy an array or a group into new chunks, within a hard memory limit
+#[derive(Debug, clap::Args)]
+#[command(after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
+pub(crate) struct Args {
+    /// The array or group to read
+    #[arg(value_name = "SRC")]
+    source: String,
+
+    /// Where to write the copy; it doesn't open until it is complete
+    #[arg(value_name = "DST")]
+    target: String,
+
+    #[command(flatten)]
+    job: JobArgs,
+
+    /// Replace the Zarr node or the unfinished job at DST
+    #[arg(long, conflicts_with_all = ["resume", "part", "finish"], help_heading = "Target")]
+    overwrite: bool,
+
+    /// Go on with this job where it stopped, or start it if it hasn't been
+    #[arg(long, help_heading = "Target")]
+    resume: bool,
+
+    /// Run only part I of N of a stage, where I starts at 0
+    #[arg(long, value_name = "I/N", requires = "stage", value_parser = parse_part, help_heading = "Job arrays")]
+    part: Option<(u64, u64)>,
+
+    /// The stage of that part, from 0; `zgrid plan` tells how many there are
+    #[arg(long, value_name = "K", requires = "part", help_heading = "Job arrays")]
+    stage: Option<u64>,
+
+    /// Publish the target once every part of every stage has run
+    #[arg(long, conflicts_with = "part", help_heading = "Job arrays")]
+    finish: bool,
+}
+
+fn parse_part(text: &str) -> Result<(u64, u64), String> {
+    let numbers = text
+        .split_once('/')
+        .and_then(|(index, count)| Some((index.trim().parse().ok()?, count.trim().parse().ok()?)));
+    let (index, count) = numbers.ok_or("write it as I/N, such as 0/8")?;
+    Part::new(0, index, count).map(|_| (index, count)).map_err(|error| error.to_string())
+}
+
+pub(crate) fn run(args: Args) -> Outcome {
+    let if_exists = match (args.overwrite, args.resume) {
+        (true, _) => IfExists::Overwrite,
+        (_, true) => IfExists::Resume,
+        _ => IfExists::Refuse,
+    };
+    let (source, target) = (args.job.source.location(&args.source)?, args.job.target(&args.target)?);
+    let rechunk = Rechunk::new(&source, &target, args.job.options()?.if_exists(if_exists))?;
+    let part = args
+        .part
+        .zip(args.stage)
+        .map(|((index, count), stage)| Part::new(stage, index, count))
+        .transpose()?;
+    let watch = Watch::start()?;
+    let outcome = match part {
+        Some(part) => {
+            rechunk.job().run_part(part, None, |progress| watch.update(progress)).map_err(Error::from)
+        }
+        None if args.finish => rechunk.job().finish(None).map_err(Error::from),
+        None => rechunk.run_with(|progress| watch.update(progress)),
+    };
+    drop(watch);
+    let report = outcome.map_err(|error| match rechunk.job().can_resume() {
+        true if part.is_some() => Failure::error(format_args!("{error}\nRun this part again to go on.")),
+        true => Failure::error(format_args!(
+            "{error}\nThe target is unfinished. To go on, run the same command with --resume."
+        )),
+        false => error.into(),
+    })?;
+    if args.job.json {
+        return output::print_json(&report.to_json());
+    }
+    output::print(match (args.part, args.stage) {
+        (Some((index, count)), Some(stage)) => {
+            format!(
+                "Ran part {index}/{count} of stage {stage} (stages 0 to {}): {}",
+                report.plan.stages() - 1,
+                counts(&report)
+            )
+        }
+        _ if args.finish => "Published the target".to_owned(),
+        _ => summary(&report),
+    })
+}
+
+fn summary(report: &Report) -> String {
+    let (plan, seconds) = (&report.plan, report.elapsed.as_secs_f64());
+    let arrays = if plan.arrays().len() == 1 {
+        String::new()
+    } else {
+        format!(" in {}", text::plural(plan.arrays().len() as u64, "array"))
+    };
+    let size = format!("{}{arrays}", text::bytes(plan.total_bytes()));
+    let rate = text::bytes((plan.total_bytes() as f64 / seconds) as u128);
+    match report.resumed {
+        true => {
+            format!("Resumed and finished {size} in {seconds:.2} s: {}, {}", plan.strategy(), counts(report))
+        }
+        false => {
+            format!("Rechunked {size} in {seconds:.2} s ({rate}/s): {}, {}", plan.strategy(), counts(report))
+        }
+    }
+}
+
+fn counts(report: &Report) -> String {
+    let (reads, writes) =
+        (text::plural(report.source_reads, "read"), text::plural(report.target_writes, "write"));
+    format!("{reads}, {writes}, {} stored", text::bytes(report.bytes_written))
+}

@@ -1,0 +1,94 @@
+//! The options that `rechunk` and `plan` share.
+
+use std::num::NonZeroUsize;
+
+use grid_introspect::meta::text;
+use grid_introspect::rechunk::{ChunkSpec, Options};
+use grid_introspect::{CodecSpec, Selection, ZarrFormat};
+
+use crate::arguments::SourceArgs;
+use crate::failure::Outcome;
+
+pub(crate) const SPEC_HELP: &str = "\
+SPEC is 720,16,32, or by name time=-1,lat=16, or auto. -1 is the whole axis, and an axis that isn't named \
+keeps its size. An axis may list rectilinear edges: time=31+28+31, or 10x3+5.";
+
+#[derive(Debug, Clone)]
+struct Codecs(Vec<CodecSpec>);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct JobArgs {
+    /// The target's chunks; the inner ones with --shards [default: the source's]
+    #[arg(long, value_name = "SPEC", allow_hyphen_values = true, help_heading = "Target")]
+    pub(crate) chunks: Option<ChunkSpec>,
+
+    /// The target's shards [default: none]
+    #[arg(long, value_name = "SPEC", allow_hyphen_values = true, help_heading = "Target")]
+    pub(crate) shards: Option<ChunkSpec>,
+
+    /// The target's codecs, such as zstd:3, blosc:lz4:5, gzip:6,crc32c or none [default: the source's]
+    #[arg(long, value_name = "CODECS", help_heading = "Target")]
+    #[arg(value_parser = |text: &str| CodecSpec::parse_chain(text).map(Codecs))]
+    codec: Option<Codecs>,
+
+    /// The target's version of Zarr
+    #[arg(long, value_name = "2|3", default_value = "3", help_heading = "Target", value_parser = parse_format)]
+    zarr_format: ZarrFormat,
+
+    /// Copy only this box, such as 0:24,100: or time=0:24
+    #[arg(long, value_name = "SELECTION", allow_hyphen_values = true, help_heading = "Target")]
+    pub(crate) select: Option<Selection>,
+
+    /// The hard limit on memory; the process itself takes up to 32 MiB more
+    #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = text::parse_bytes, help_heading = "Limits")]
+    pub(crate) max_mem: u64,
+
+    /// The most threads that compute [default: one for each processor]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    threads: Option<NonZeroUsize>,
+
+    /// Where two passes keep scratch [default: inside a local target, else the temporary folder]
+    #[arg(long, value_name = "LOCATION", help_heading = "Limits")]
+    scratch: Option<String>,
+
+    /// The most scratch to use; 0 forbids it [default: what the disk has free]
+    #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, help_heading = "Limits")]
+    pub(crate) max_scratch: Option<u64>,
+
+    #[command(flatten)]
+    pub(crate) source: SourceArgs,
+
+    /// In a repository, the branch to commit to [default: main]
+    #[arg(long, value_name = "BRANCH", help_heading = "Location")]
+    to_ref: Option<String>,
+
+    /// Print JSON
+    #[arg(long)]
+    pub(crate) json: bool,
+}
+
+fn parse_format(text: &str) -> Result<ZarrFormat, &'static str> {
+    let number = text.trim_start_matches(['v', 'V']).parse().ok();
+    number.and_then(ZarrFormat::from_number).ok_or("Zarr has the versions 2 and 3")
+}
+
+impl JobArgs {
+    pub(crate) fn target(&self, text: &str) -> Outcome<grid_introspect::Location> {
+        self.source.storage.location(text, self.to_ref.as_deref())
+    }
+
+    pub(crate) fn options(&self) -> Outcome<Options> {
+        let mut options = Options::default().format(self.zarr_format).max_mem(self.max_mem);
+        options = self.chunks.clone().into_iter().fold(options, Options::chunks);
+        options = self.shards.clone().into_iter().fold(options, Options::shards);
+        options = self.codec.clone().into_iter().map(|codecs| codecs.0).fold(options, Options::codecs);
+        options = self.select.iter().fold(options, Options::select);
+        options = self.threads.into_iter().map(usize::from).fold(options, Options::threads);
+        options = self.max_scratch.into_iter().fold(options, Options::max_scratch);
+        if let Some(scratch) = &self.scratch {
+            options =
+                options.scratch(grid_introspect::store::open(scratch, &self.source.storage.options()?)?);
+        }
+        Ok(options)
+    }
+}

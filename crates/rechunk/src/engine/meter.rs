@@ -1,0 +1,53 @@
+//! What a run has done so far, and whether it should go on.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use crate::{Error, Result};
+
+#[derive(Debug, Default)]
+pub(crate) struct Count(AtomicU64);
+
+impl Count {
+    pub(crate) fn add(&self, amount: u64) {
+        self.0.fetch_add(amount, Relaxed);
+    }
+
+    pub(crate) fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Meter {
+    pub(crate) source_reads: Count,
+    pub(crate) target_writes: Count,
+    pub(crate) bytes_read: Count,
+    pub(crate) bytes_written: Count,
+    /// Decoded bytes of the target that are done, with each step counting for its share.
+    pub(crate) done: Count,
+    /// The part of `done` that an earlier run did, or that held no data.
+    pub(crate) skipped: Count,
+    stopped: AtomicBool,
+}
+
+impl Meter {
+    pub(crate) fn stop(&self) {
+        self.stopped.store(true, Relaxed);
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.stopped.load(Relaxed) { Err(Error::Stopped) } else { Ok(()) }
+    }
+
+    /// Counts bytes as done that took no work.
+    pub(crate) fn skip(&self, bytes: u64) {
+        self.done.add(bytes);
+        self.skipped.add(bytes);
+    }
+
+    /// Counts a step that is so many eighths of all the work on these bytes.
+    pub(crate) fn advance(&self, bytes: u128, eighths: u128) {
+        self.done.add((bytes * eighths / 8) as u64);
+    }
+}

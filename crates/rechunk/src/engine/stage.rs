@@ -1,0 +1,225 @@
+//! The two kinds of stage: writing a band to scratch, and sweeping a band of the target.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use zarr_array::driver::{Chunks, Lane, Pipeline, lock};
+use zarr_array::store::{PutMode, Store};
+use zarr_meta::text;
+
+use super::arena::release_freed;
+use super::block::Splitter;
+use super::flow::{Flow, Rows, Work};
+use super::scratch::Band;
+use super::sink::Sink;
+use super::slot::{Shard, Slots};
+use super::source::Source;
+use super::{Meter, Presence};
+use crate::planner::{Method, Problem, Schedule, Sweep, Wanted, volume};
+use crate::{Error, Result};
+
+/// The shares of the work, in eighths. Writing the target is a half, or all of a copy.
+pub(super) const SPILL_EIGHTHS: u128 = 3;
+const WRITE_EIGHTHS: u128 = 4;
+
+/// Copies that a lane may hold of one chunk's variable-length values: fetched, decompressed, decoded, laid
+/// out, compressed, and stored.
+const COPIES_PER_LANE: u64 = 6;
+
+/// One array on its way.
+pub(crate) struct Transfer<'a> {
+    pub(crate) source: &'a Chunks,
+    pub(crate) target: &'a Chunks,
+    pub(crate) selection: &'a [Range<u64>],
+    pub(crate) problem: &'a Problem,
+    pub(crate) schedule: &'a Schedule,
+    pub(crate) max_mem: u64,
+    /// Whether a chunk that the source lacks may be absent in the target too.
+    pub(crate) keeps_absence: bool,
+    /// Only where absence is kept.
+    pub(crate) presence: Option<Arc<Presence>>,
+    /// Whether the target's codecs may lose what the user hasn't agreed to lose.
+    pub(crate) checks_values: bool,
+    pub(crate) kept_indexes: usize,
+    pub(crate) mode: PutMode,
+    pub(crate) meter: &'a Meter,
+}
+
+impl Transfer<'_> {
+    pub(super) fn wanted(&self) -> Wanted {
+        let presence = self.presence.clone();
+        Arc::new(move |region| presence.as_ref().is_none_or(|presence| presence.any(region)))
+    }
+
+    /// The most bytes of variable-length values in one chunk. Lanes share half of the heap, and slots the rest.
+    pub(super) fn chunk_limit(&self) -> Option<u64> {
+        let Schedule { heap_bytes, sweep, .. } = self.schedule;
+        self.problem.is_variable.then(|| heap_bytes / 2 / COPIES_PER_LANE / sweep.lanes as u64)
+    }
+
+    pub(super) fn too_long(&self, place: &str) -> Error {
+        Error::OutOfMemory(format!(
+            "{place}: the variable-length values here don't fit in {} of memory; raise --max-mem, \
+             lower --threads or choose smaller chunks",
+            text::bytes(self.max_mem)
+        ))
+    }
+}
+
+/// Where one band is kept between its two stages.
+pub(crate) struct Scratch<'a> {
+    pub(crate) store: &'a dyn Store,
+    pub(crate) prefix: String,
+}
+
+pub(crate) struct Stage {
+    sweep: Arc<Sweep>,
+    /// Whether it writes scratch, and not the target.
+    pub(crate) spills: bool,
+    pub(crate) band: u128,
+}
+
+impl Stage {
+    pub(crate) fn new(schedule: &Schedule, number: u128) -> Self {
+        let (spills, band) = (schedule.spill.is_some() && number.is_multiple_of(2), number / 2);
+        Self { sweep: Sweep::new(schedule, band), spills, band }
+    }
+
+    pub(crate) fn rows(&self) -> u128 {
+        if self.spills { Band::rows(&self.sweep) } else { self.sweep.rows() }
+    }
+
+    /// What it adds to [`Meter::done`].
+    pub(crate) fn weight(&self, problem: &Problem) -> f64 {
+        let eighths = match self.sweep.geometry.method {
+            Method::TwoPass { .. } if self.spills => SPILL_EIGHTHS,
+            Method::TwoPass { .. } => 8 - SPILL_EIGHTHS,
+            _ => 8,
+        };
+        volume(&self.sweep.region()) as f64 * problem.item as f64 * eighths as f64 / 8.0
+    }
+
+    /// Writes some rows of scratch. An object that is already there is kept if its row is `trusted`.
+    pub(crate) fn spill(
+        &self,
+        transfer: &Transfer<'_>,
+        scratch: &Scratch<'_>,
+        rows: Range<u128>,
+        trusted: &(dyn Fn(u128) -> bool + Sync),
+        reached: &(dyn Fn(u128) + Sync),
+    ) -> Result<()> {
+        let Some((width, _)) = &transfer.schedule.spill else { return Ok(()) };
+        let (source, band) = (Source::new(transfer), Band::new(transfer, &self.sweep, scratch));
+        let open = Mutex::new(Rows::default());
+        let objects = band.objects(rows).inspect(|groups| lock(&open).hold(band.row_of(groups.start)));
+        let outcome = Pipeline::new(width.threads, width.lanes).run(objects, |groups, lane| {
+            let row = band.row_of(groups.start);
+            if trusted(row) && band.holds(&groups)? {
+                transfer.meter.skip((band.bytes_of(&groups) * SPILL_EIGHTHS / 8) as u64);
+            } else {
+                band.write(&source, groups, lane)?;
+            }
+            let mut open = lock(&open);
+            reached(open.release(row).or_else(|| open.is_empty().then_some(row)).unwrap_or(0));
+            Ok(())
+        });
+        release_freed();
+        outcome
+    }
+
+    /// Writes some rows of the target.
+    pub(crate) fn sweep(
+        &self,
+        transfer: &Transfer<'_>,
+        scratch: &Scratch<'_>,
+        rows: Range<u128>,
+        reached: &(dyn Fn(u128) + Sync),
+    ) -> Result<()> {
+        let schedule = transfer.schedule;
+        let sweeper = Sweeper {
+            transfer,
+            source: Source::new(transfer),
+            band: schedule.spill.is_some().then(|| Band::new(transfer, &self.sweep, scratch)),
+            slots: Slots::new(transfer)?,
+            sink: Sink { transfer },
+            flow: Flow::new(transfer, &self.sweep, reached),
+        };
+        let work = sweeper.flow.work(self.sweep.reads(rows, transfer.wanted()));
+        let outcome = Pipeline::new(schedule.sweep.threads, schedule.sweep.lanes).run(
+            work,
+            |(work, mut item), lane| {
+                transfer.meter.check()?;
+                sweeper.run(work, lane)?;
+                item.succeed();
+                Ok(())
+            },
+        );
+        release_freed();
+        outcome
+    }
+}
+
+struct Sweeper<'a> {
+    transfer: &'a Transfer<'a>,
+    source: Source<'a>,
+    band: Option<Band<'a>>,
+    slots: Slots<'a>,
+    sink: Sink<'a>,
+    flow: Flow<'a>,
+}
+
+impl<'a> Sweeper<'a> {
+    fn run(&self, work: Work<'a>, lane: &mut Lane<'_>) -> Result<()> {
+        let Transfer { meter, problem, schedule, .. } = self.transfer;
+        let is_copy = schedule.geometry.method == Method::Copy;
+        match work {
+            // A copy has nothing to gather: it fetches when it writes.
+            Work::Read(_, _, slots) if is_copy => self.flow.leave(slots),
+            Work::Read(read, units, slots) => {
+                slots.iter().for_each(|slot| self.slots.blank(slot));
+                let mut splitter = Splitter::default();
+                let place = |block: &super::block::Block<'_>| {
+                    self.slots.place(block, (&units, &slots), &mut splitter)
+                };
+                match &self.band {
+                    Some(band) => band.read(&read, lane, place)?,
+                    None => self.source.read(
+                        &read.pieces,
+                        &read.region,
+                        (&mut lane.input, &mut lane.cpu),
+                        place,
+                    )?,
+                }
+                let eighths = 8 - WRITE_EIGHTHS - if self.band.is_some() { SPILL_EIGHTHS } else { 0 };
+                meter.advance(volume(&read.region) * u128::from(problem.item), eighths);
+                self.flow.leave(slots);
+            }
+            Work::Write(slot) => {
+                if is_copy {
+                    self.sink.copy(&self.source, &slot.cells, lane)?;
+                } else {
+                    // SAFETY: the slot is owned, so every read that held it has ended.
+                    unsafe { self.sink.encode(&self.slots, &slot, lane)? };
+                }
+                self.flow.free(&slot);
+                self.sink.store(&slot, &lane.output)?;
+                meter.advance(self.slots.bytes_in(&slot), if is_copy { 8 } else { WRITE_EIGHTHS });
+                self.flow.stored(slot).map(|shard| self.finish(shard)).transpose()?;
+            }
+            Work::Finish(shard) => self.finish(shard)?,
+            Work::Stuck => {
+                let place = self.transfer.target.store().describe(self.transfer.target.path());
+                return Err(Error::Invalid(format!(
+                    "{place}: the plan has too few buffers, which is a fault in zgrid; try another --max-mem"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&self, shard: Shard<'_>) -> Result<()> {
+        self.sink.finish(shard.writer.into_inner().unwrap_or_else(PoisonError::into_inner))?;
+        self.flow.finished(shard.row);
+        Ok(())
+    }
+}

@@ -1,0 +1,115 @@
+//! Tells the planner what an array's codecs and stores take.
+
+use zarr_array::driver::Chunks;
+use zarr_array::store::Profile;
+use zarr_meta::{ArrayMetadata, CodecSpec};
+
+use super::nodes::Pair;
+use crate::planner::{Problem, Side};
+
+/// Decoded bytes worth one item of work: on a local disk, where they should stay in a core's cache; and for
+/// inner chunks of remote shards, which share a request.
+const LOCAL_BATCH: u64 = 256 << 10;
+const REMOTE_BATCH: u64 = 4 << 20;
+/// Pieces of local scratch that are read as one item, so that many lanes don't queue for their next.
+const SCRATCH_BATCH: u64 = 2 << 20;
+/// Shard indexes kept, within the process's own allowance.
+const KEPT_INDEX_BYTES: u64 = 4 << 20;
+/// A smaller job is done before a second thread has started.
+const PARALLEL_BYTES: u128 = 1 << 20;
+/// Variable-length values of unknown size get more room from fewer lanes.
+const VARIABLE_LANES: usize = 4;
+
+fn index_bytes(chunks: &Chunks) -> u64 {
+    chunks.sharding().map_or(0, |sharding| sharding.index_len(&chunks.objects().max_chunk_shape()))
+}
+
+pub(super) fn kept_indexes(source: &Chunks) -> usize {
+    (KEPT_INDEX_BYTES / index_bytes(source).max(1)) as usize
+}
+
+pub(super) fn problem(
+    pair: &Pair,
+    (source, target): (&Chunks, &Chunks),
+    scratch: Profile,
+    threads: usize,
+    checks_values: bool,
+) -> Problem {
+    let (reading, writing) = (source.chain(), target.chain());
+    let shards = target.sharding().map(|_| target.objects());
+    let mut problem =
+        Problem::new(source.cells(), &pair.selection, target.cells(), shards, reading.item_size() as u64);
+    problem.is_variable = reading.is_variable();
+    problem.is_copy = problem.has_same_cells() && pair.source.shares_chunk_encoding(&pair.target);
+    problem.threads = if problem.total_bytes() < PARALLEL_BYTES { 1 } else { threads };
+    let (from, to) = (source.store().profile(), target.store().profile());
+    let lanes = |wanted: usize| if reading.is_variable() { wanted.min(VARIABLE_LANES) } else { wanted };
+    problem.threads = lanes(problem.threads);
+    let batch = |chunks: &Chunks, profile: Profile| match profile.requests {
+        _ if reading.is_variable() => 0,
+        0 => LOCAL_BATCH,
+        _ => chunks.sharding().map_or(0, |_| REMOTE_BATCH),
+    };
+
+    let (shape, cell) = (source.cells().max_chunk_shape(), problem.bytes_of(&problem.source));
+    problem.read = Side {
+        per_cell: if reading.is_identity() {
+            cell
+        } else {
+            source.encoded_limit(2) - source.encoded_limit(1)
+        },
+        // An index as fetched and as parsed.
+        per_lane: from.request_buffer + 2 * index_bytes(source),
+        per_thread: if reading.is_identity() {
+            0
+        } else {
+            cell.saturating_add(reading.decode_memory(&shape))
+        },
+        requests: lanes(from.requests),
+        batch: batch(source, from),
+        byte_cost: decode_cost(&pair.source) + if from.requests > 0 { NETWORK_COST } else { 0.0 },
+    };
+
+    let (shape, cell) = (target.cells().max_chunk_shape(), problem.bytes_of(&problem.cells));
+    let encoded = writing.max_encoded_len(&shape);
+    let checking = if checks_values { cell.saturating_add(writing.decode_memory(&shape)) } else { 0 };
+    problem.write = Side {
+        per_cell: if writing.is_identity() && shards.is_none() { 0 } else { encoded.unwrap_or(0) },
+        per_lane: to.put_bytes(if shards.is_some() { 0 } else { encoded.unwrap_or(cell) }),
+        per_thread: writing.encode_memory(&shape).saturating_add(checking),
+        requests: lanes(to.requests),
+        batch: batch(target, to),
+        byte_cost: 0.0,
+    };
+    if let Some(shards) = &problem.shards {
+        let whole = encoded.unwrap_or(cell).saturating_mul(problem.bytes_of(shards) / cell.max(1));
+        problem.open_shard = 2 * index_bytes(target) + whole.min(to.writer_buffer);
+    }
+    problem.scratch = Side {
+        per_cell: u128::from(scratch.writer_buffer).min(problem.total_bytes() / 4).min(1 << 30) as u64,
+        per_lane: scratch.request_buffer,
+        requests: scratch.requests,
+        batch: if scratch.requests == 0 { SCRATCH_BATCH } else { 0 },
+        ..Side::default()
+    };
+    problem.fixed = from.fixed_bytes + to.fixed_bytes + scratch.fixed_bytes;
+    problem
+}
+
+/// Nanoseconds for each decoded byte that comes over a network.
+const NETWORK_COST: f64 = 2.0;
+
+/// Nanoseconds to read and decode a byte, as measured on noisy float fields, give or take a half.
+fn decode_cost(array: &ArrayMetadata) -> f64 {
+    let cost = |codec: &CodecSpec| {
+        let inner = codec.configuration.get("cname").and_then(|name| name.as_str());
+        match inner.unwrap_or(codec.id()) {
+            "bytes" | "crc32c" => 0.1,
+            "zstd" => 1.5,
+            "gzip" | "zlib" => 2.5,
+            "bz2" | "lzma" => 25.0,
+            _ => 0.4,
+        }
+    };
+    0.2 + array.chunk_codecs().iter().map(cost).sum::<f64>()
+}

@@ -1,0 +1,308 @@
+//! What a rechunk will do, and what it will take.
+
+use std::fmt;
+use std::sync::Arc;
+
+use zarr_meta::json::{Value, json};
+use zarr_meta::{ChunkLayout, Region, text};
+
+use crate::planner::{self, Method, Problem, Schedule};
+use crate::steps::{self, Step};
+use crate::{Error, Result};
+
+/// The memory limit where none is set: 1 GiB, whatever the machine, so that a plan is the same everywhere.
+pub const DEFAULT_MAX_MEM: u64 = 1 << 30;
+
+/// How an array gets to its new chunks, from the cheapest way up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Strategy {
+    /// The chunks stay as they are, and move undecoded.
+    Copy,
+    /// Source chunks are decoded into unfinished target chunks in memory, some of them more than once.
+    OnePass,
+    /// The source is decoded into scratch, and the target is made from that.
+    TwoPass,
+}
+
+impl fmt::Display for Strategy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Copy => "copy",
+            Self::OnePass => "one-pass",
+            Self::TwoPass => "two-pass",
+        })
+    }
+}
+
+/// What is to be planned for one array.
+#[derive(Debug, Clone)]
+pub(crate) struct Request {
+    /// Relative to the source node.
+    pub(crate) path: String,
+    /// For messages.
+    pub(crate) place: String,
+    pub(crate) selection: Region,
+    pub(crate) source: ChunkLayout,
+    pub(crate) target: ChunkLayout,
+    pub(crate) problem: Problem,
+    pub(crate) max_mem: u64,
+    pub(crate) max_scratch: u64,
+}
+
+#[derive(Debug)]
+pub(crate) struct ArrayPlan {
+    pub(crate) request: Request,
+    /// `None` for an array without elements.
+    pub(crate) schedule: Option<Schedule>,
+}
+
+impl Request {
+    pub(crate) fn plan(self) -> Result<ArrayPlan> {
+        self.scheduled(|request| planner::choose(&request.problem, request.max_mem, request.max_scratch))
+    }
+
+    pub(crate) fn scheduled(self, choose: impl FnOnce(&Self) -> Result<Schedule, u64>) -> Result<ArrayPlan> {
+        match (!self.selection.is_void()).then(|| choose(&self)).transpose() {
+            Ok(schedule) => Ok(ArrayPlan { request: self, schedule }),
+            Err(needed) => Err(Error::TooLittleMemory { place: self.place, limit: self.max_mem, needed }),
+        }
+    }
+}
+
+/// The plan for an array, or for all the arrays of a group. Arrays run one after another, so counts are
+/// sums, and memory and scratch are those of the largest. Counts saturate.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub(crate) arrays: Vec<Arc<ArrayPlan>>,
+}
+
+impl Plan {
+    /// Plans from layouts alone: for uncompressed chunks on one thread, with local scratch. The target has
+    /// the shape of `selection`. For stored arrays, `Job::plan` also counts codecs, stores and threads.
+    ///
+    /// # Errors
+    /// If the shapes disagree, or no plan fits in `max_mem`.
+    pub fn for_layouts(
+        source: &ChunkLayout,
+        selection: &Region,
+        target: &ChunkLayout,
+        item_size: u64,
+        max_mem: u64,
+        max_scratch: u64,
+    ) -> Result<Self> {
+        if !Region::whole(source.shape()).encloses(selection) || selection.shape() != target.shape() {
+            return Err(Error::Invalid(format!(
+                "the selection {selection} must lie within the source's shape {:?}, and have the target's shape {:?}",
+                source.shape(),
+                target.shape()
+            )));
+        }
+        let shards = target.is_sharded().then(|| target.write_grid());
+        let mut problem =
+            Problem::new(source.read_grid(), selection, target.read_grid(), shards, item_size.max(1));
+        problem.is_copy = problem.has_same_cells();
+        let (selection, source, target) = (selection.clone(), source.clone(), target.clone());
+        let (path, place) = (String::new(), "the array".into());
+        Self::new([Request { path, place, selection, source, target, problem, max_mem, max_scratch }.plan()])
+    }
+
+    /// Of several arrays that don't fit, the error names the one that needs most, so that one retry does.
+    pub(crate) fn new(arrays: impl IntoIterator<Item = Result<ArrayPlan>>) -> Result<Self> {
+        let (plans, errors): (Vec<_>, Vec<_>) = arrays.into_iter().partition(Result::is_ok);
+        let need = |error: &Error| {
+            if let Error::TooLittleMemory { needed, .. } = error { *needed } else { u64::MAX }
+        };
+        let plans = plans.into_iter().flatten().map(Arc::new).collect();
+        errors.into_iter().filter_map(Result::err).max_by_key(need).map_or(Ok(Self { arrays: plans }), Err)
+    }
+
+    /// The same job under another memory limit.
+    ///
+    /// # Errors
+    /// If no plan fits.
+    pub fn with_max_mem(&self, max_mem: u64) -> Result<Self> {
+        Self::new(self.requests().map(|request| Request { max_mem, ..request.clone() }.plan()))
+    }
+
+    /// Each array's path within the source, and its own plan.
+    pub fn arrays(&self) -> impl ExactSizeIterator<Item = (&str, Self)> {
+        self.arrays.iter().map(|array| (array.request.path.as_str(), Self { arrays: vec![array.clone()] }))
+    }
+
+    /// The source's layout and the target's, if this is the plan of one array.
+    pub fn layouts(&self) -> Option<(&ChunkLayout, &ChunkLayout)> {
+        self.only().map(|array| (&array.request.source, &array.request.target))
+    }
+
+    /// The costliest strategy that any array has.
+    pub fn strategy(&self) -> Strategy {
+        self.arrays.iter().map(|array| array.strategy()).max().unwrap_or(Strategy::Copy)
+    }
+
+    /// Why it has that strategy, in a sentence.
+    pub fn reason(&self) -> String {
+        let largest =
+            self.arrays.iter().max_by_key(|array| (array.strategy(), array.request.problem.total_bytes()));
+        largest.map_or_else(|| "there is no array".into(), |array| array.reason())
+    }
+
+    /// Source chunks read, each as often as it is. Under shards these are the inner chunks.
+    pub fn source_reads(&self) -> u128 {
+        sum(self.schedules().map(|schedule| schedule.reads))
+    }
+
+    /// The source chunks that the selection touches, which any plan must read.
+    pub fn least_reads(&self) -> u128 {
+        sum(self.requests().map(|request| request.problem.source_cells()))
+    }
+
+    /// Objects stored in the target: chunks, or shards. Those of nothing but fill are left out at run time.
+    pub fn target_writes(&self) -> u128 {
+        sum(self.requests().map(|request| request.problem.target_objects()))
+    }
+
+    /// The decoded size of the target.
+    pub fn total_bytes(&self) -> u128 {
+        sum(self.requests().map(|request| request.problem.total_bytes()))
+    }
+
+    /// The most memory that the run holds.
+    pub fn peak_bytes(&self) -> u64 {
+        self.schedules().map(|schedule| schedule.peak_bytes).max().unwrap_or(0)
+    }
+
+    /// The memory limit that it was made for.
+    pub fn max_mem(&self) -> u64 {
+        self.requests().map(|request| request.max_mem).max().unwrap_or(0)
+    }
+
+    /// The most that is in scratch at once.
+    pub fn scratch_bytes(&self) -> u128 {
+        self.schedules().map(|schedule| schedule.scratch_bytes).max().unwrap_or(0)
+    }
+
+    /// The most threads that compute at once. A tight limit allows fewer than were asked for.
+    pub fn threads(&self) -> usize {
+        self.schedules().map(|schedule| schedule.sweep.threads).max().unwrap_or(1)
+    }
+
+    /// The number of stages, each of which must end before the next starts.
+    pub fn stages(&self) -> u64 {
+        self.schedules().map(Schedule::stages).max().unwrap_or(1).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// A figure for comparing plans of one job: roughly the seconds spent reading and in scratch.
+    pub fn cost(&self) -> f64 {
+        self.schedules().map(|schedule| schedule.cost / 1e9).sum()
+    }
+
+    /// The least memory limit at which no source chunk is read twice, without scratch.
+    pub fn read_once_bytes(&self) -> u64 {
+        let filled = self.requests().filter(|request| !request.selection.is_void());
+        filled.map(|request| planner::read_once_memory(&request.problem)).max().unwrap_or(0)
+    }
+
+    /// The reads and writes in order, for a caller that does its own I/O. `None` unless this is the plan of
+    /// one array, from [`for_layouts`](Self::for_layouts), that needs no scratch.
+    pub fn steps(&self) -> Option<impl Iterator<Item = Step> + Send + use<>> {
+        steps::of(self.only()?.clone())
+    }
+
+    /// The figures as one object, with those of each array under `arrays`.
+    pub fn to_json(&self) -> Value {
+        let mut object = self.figures();
+        let array = |(path, plan): (&str, Self)| {
+            let (request, mut object) = (&plan.arrays[0].request, plan.figures());
+            object["path"] = json!(path);
+            object["shape"] = json!(request.target.shape());
+            object["chunks"] = json!(request.target.chunks());
+            object["shards"] = json!(request.target.shards());
+            object
+        };
+        object["arrays"] = self.arrays().map(array).collect();
+        object
+    }
+
+    fn figures(&self) -> Value {
+        json!({
+            "strategy": self.strategy().to_string(),
+            "reason": self.reason(),
+            "source_reads": count(self.source_reads()),
+            "least_reads": count(self.least_reads()),
+            "target_writes": count(self.target_writes()),
+            "total_bytes": count(self.total_bytes()),
+            "peak_bytes": self.peak_bytes(),
+            "max_mem": self.max_mem(),
+            "scratch_bytes": count(self.scratch_bytes()),
+            "threads": self.threads(),
+            "stages": self.stages(),
+        })
+    }
+
+    fn only(&self) -> Option<&Arc<ArrayPlan>> {
+        self.arrays.first().filter(|_| self.arrays.len() == 1)
+    }
+
+    fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.arrays.iter().map(|array| &array.request)
+    }
+
+    fn schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.arrays.iter().filter_map(|array| array.schedule.as_ref())
+    }
+}
+
+impl ArrayPlan {
+    fn strategy(&self) -> Strategy {
+        match self.schedule.as_ref().map(|schedule| &schedule.geometry.method) {
+            None | Some(Method::Copy) => Strategy::Copy,
+            Some(Method::OnePass) => Strategy::OnePass,
+            Some(Method::TwoPass { .. }) => Strategy::TwoPass,
+        }
+    }
+
+    fn reason(&self) -> String {
+        let Request { problem, max_mem, max_scratch, .. } = &self.request;
+        let Some(schedule) = &self.schedule else { return "there is no element to move".into() };
+        let times = |reads: u128| format!("{:.2} times", reads as f64 / problem.source_cells() as f64);
+        let limit = text::bytes(*max_mem);
+        match self.strategy() {
+            Strategy::Copy => "the chunks and their codecs stay the same, so they move undecoded".into(),
+            Strategy::OnePass if schedule.reads == problem.source_cells() => {
+                format!("the unfinished target chunks fit in {limit}, so each source chunk is read once")
+            }
+            Strategy::OnePass => {
+                let why = match planner::choose(problem, *max_mem, u64::MAX) {
+                    _ if problem.is_variable => "variable-length values can't go through scratch".into(),
+                    Ok(free) if free.spill.is_some() => {
+                        format!("scratch is limited to {}", text::bytes(*max_scratch))
+                    }
+                    _ => "that costs less than a pass through scratch".into(),
+                };
+                format!("within {limit} the source is read {}; {why}", times(schedule.reads))
+            }
+            Strategy::TwoPass => {
+                let one = planner::choose(problem, *max_mem, 0).map_or(0, |one| one.reads);
+                let bands = match schedule.band_count() {
+                    1 => String::new(),
+                    bands => format!(
+                        "; scratch holds it in {} bands, read {}",
+                        text::count(bands),
+                        times(schedule.reads)
+                    ),
+                };
+                format!("within {limit} one pass would read the source {}{bands}", times(one))
+            }
+        }
+    }
+}
+
+fn sum(counts: impl Iterator<Item = u128>) -> u128 {
+    counts.fold(0, u128::saturating_add)
+}
+
+/// JSON integers end at 64 bits in most readers, and in ours.
+pub(crate) fn count(number: u128) -> Value {
+    u64::try_from(number).map_or_else(|_| json!(number as f64), |number| json!(number))
+}

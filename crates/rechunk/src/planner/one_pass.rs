@@ -1,0 +1,172 @@
+//! The search for the single pass with the fewest reads: which axes to cut, where, and in what order to sweep.
+
+use std::cmp::Reverse;
+
+use super::geometry::{Axis, Demand, Live, Tile, batch, batched_unit, thinned};
+use super::schedule::{Needs, live, usable};
+use super::walk::product;
+use super::{Geometry, Method, Problem};
+
+/// About how many tiles are weighed for each order of the axes.
+const TRIALS: f64 = 40_000.0;
+/// Axes on which there is a choice. Any others get their smallest tile.
+const MAX_CHOSEN_AXES: usize = 14;
+
+/// The geometry that needs least memory: one cell at a time.
+pub(super) fn smallest(problem: &Problem) -> Geometry {
+    let ones = vec![1; problem.rank()];
+    let mut geometry = with_batches(problem, ones.clone(), ones);
+    geometry.tile = geometry.axes(problem).iter().map(|axis| axis.tiles(1)[0]).collect();
+    geometry
+}
+
+fn with_batches(problem: &Problem, unit: Vec<u64>, read: Vec<u64>) -> Geometry {
+    let (method, read) = if problem.is_copy { (Method::Copy, unit.clone()) } else { (Method::OnePass, read) };
+    Geometry {
+        method,
+        unit,
+        read,
+        tile: vec![Tile::Blocks(1); problem.rank()],
+        order: (0..problem.rank()).collect(),
+    }
+}
+
+pub(super) fn search(problem: &Problem, memory: u64) -> Option<Geometry> {
+    let (memory, single) = (usable(problem, memory), smallest(problem));
+    let fit = |axis: usize, wanted: u64| wanted.min(problem.source[axis].count());
+    let read = batch(problem.bytes_of(&problem.source), problem.read.batch, problem.rank(), fit);
+    let mut unit = batched_unit(problem);
+    if problem.is_copy && problem.read.batch == 0 && problem.shards.is_none() {
+        unit.fill(1);
+    }
+    let mut starts = vec![with_batches(problem, unit, read), single];
+    starts.dedup_by(|a, b| a.unit == b.unit && a.read == b.read);
+
+    // An array that fits is read once, even if that leaves room for only one lane.
+    let fits_whole = problem.total_bytes() <= memory.into();
+    let mut best: Option<(u128, Geometry)> = None;
+    for is_alone in [false, true].into_iter().filter(|&is_alone| fits_whole || !is_alone) {
+        for start in &starts {
+            if best.as_ref().is_some_and(|(reads, _)| *reads == problem.source_cells()) {
+                break;
+            }
+            let found = best_tiles(problem, start, memory, is_alone);
+            best = [best, found].into_iter().flatten().min_by_key(|(reads, _)| *reads);
+        }
+    }
+    best.map(|(_, geometry)| geometry)
+}
+
+#[derive(Clone)]
+struct Choice {
+    tile: Tile,
+    reads: u64,
+    demand: [Demand; 2],
+}
+
+fn best_tiles(problem: &Problem, start: &Geometry, memory: u64, is_alone: bool) -> Option<(u128, Geometry)> {
+    let axes = start.axes(problem);
+    let needs = Needs::new(problem, &axes, &start.method, None);
+    let smallest: Vec<_> = axes.iter().map(|axis| axis.tiles(1)[0]).collect();
+    let [units, blocks] = live(&axes, &smallest, &start.order);
+    let (least, alone) = (needs.held(units.open, blocks.open), memory.checked_sub(needs.crew.memory(1))?);
+    let is_single = start.unit.iter().chain(&start.read).all(|&cells| cells == 1);
+    let room =
+        if is_alone { alone } else { needs.room(memory).max(if is_single { least.min(alone) } else { 0 }) };
+
+    let can_cut_shards = smallest.iter().any(|tile| matches!(tile, Tile::Units(_)));
+    let mut search =
+        Search { needs, room, choices: Vec::new(), order: Vec::new(), tiles: smallest, best: None };
+    for within_shard in [false, true].into_iter().filter(|&within| can_cut_shards || !within) {
+        search.choices = choices(&axes, within_shard);
+        for order in orders(&axes) {
+            search.order = order;
+            search.descend(axes.len(), [Live::ONE; 2], 1);
+        }
+    }
+    let Best { reads, tile, order, .. } = search.best?;
+    Some((reads, Geometry { tile, order, ..start.clone() }))
+}
+
+/// For each axis, tiles that read less and less, the smallest first.
+fn choices(axes: &[Axis], within_shard: bool) -> Vec<Vec<Choice>> {
+    let of_axis = |axis: &Axis| {
+        let longest = if within_shard { 1 } else { axis.free.iter().map(|run| run.edge).max().unwrap_or(1) };
+        let tiles =
+            axis.tiles(longest).into_iter().filter(|tile| within_shard || matches!(tile, Tile::Blocks(_)));
+        let choices = tiles.map(|tile| Choice { tile, reads: axis.reads(tile), demand: axis.demand(tile) });
+        let mut choices: Vec<_> = choices.collect();
+        choices.dedup_by(|larger, kept| larger.reads >= kept.reads);
+        choices
+    };
+    let mut all: Vec<Vec<Choice>> = axes.iter().map(of_axis).collect();
+    let mut by_choice: Vec<_> = (0..axes.len()).filter(|&axis| all[axis].len() > 1).collect();
+    by_choice.sort_by_key(|&axis| Reverse(all[axis].len()));
+    // The slowest axis is searched by halving, so it adds little.
+    let limit = TRIALS.powf(1.0 / (by_choice.len().clamp(2, MAX_CHOSEN_AXES) - 1) as f64) as usize;
+    for (nth, &axis) in by_choice.iter().enumerate() {
+        all[axis] =
+            thinned(std::mem::take(&mut all[axis]), if nth < MAX_CHOSEN_AXES { limit.max(2) } else { 1 });
+    }
+    all
+}
+
+/// Orders to sweep in, C order first. An axis of one unit and one read goes last, where it changes nothing.
+fn orders(axes: &[Axis]) -> Vec<Vec<usize>> {
+    let (cut, whole): (Vec<_>, Vec<_>) =
+        (0..axes.len()).partition(|&axis| axes[axis].units.count() > 1 || axes[axis].feed.count() > 1);
+    let mut orders = vec![(Vec::new(), cut.clone())];
+    // Every order of a few axes; of more, every choice of the slowest.
+    for _ in 0..if cut.len() <= 4 { cut.len() } else { 1 } {
+        let pick = |(first, rest): (Vec<usize>, Vec<usize>)| {
+            (0..rest.len())
+                .map(move |at| ([&first[..], &[rest[at]]].concat(), [&rest[..at], &rest[at + 1..]].concat()))
+        };
+        orders = orders.into_iter().flat_map(pick).collect();
+    }
+    orders.into_iter().map(|(first, rest)| [first, rest, whole.clone()].concat()).collect()
+}
+
+struct Best {
+    reads: u128,
+    held: u64,
+    tile: Vec<Tile>,
+    order: Vec<usize>,
+}
+
+struct Search {
+    needs: Needs,
+    room: u64,
+    choices: Vec<Vec<Choice>>,
+    order: Vec<usize>,
+    tiles: Vec<Tile>,
+    best: Option<Best>,
+}
+
+impl Search {
+    /// Chooses tiles for the `left` slowest axes. Each axis only adds to memory and to reads, which prunes.
+    fn descend(&mut self, left: usize, live: [Live; 2], reads: u128) {
+        let held = self.needs.held(live[0].open, live[1].open);
+        let fewest = self.order[..left].iter().map(|&axis| self.choices[axis].last().map_or(1, |c| c.reads));
+        let bound = reads.saturating_mul(product(fewest));
+        // A sweep in another order must save a good part to be worth leaving C order for.
+        let is_beaten = |best: &Best| (bound, held.saturating_add(held / 4)) >= (best.reads, best.held);
+        if held > self.room || self.best.as_ref().is_some_and(is_beaten) {
+            return;
+        }
+        let Some(&axis) = self.order[..left].last() else {
+            self.best = Some(Best { reads, held, tile: self.tiles.clone(), order: self.order.clone() });
+            return;
+        };
+        let under = |choice: &Choice| [live[0].under(choice.demand[0]), live[1].under(choice.demand[1])];
+        let fitting = self.choices[axis].partition_point(|choice| {
+            let [units, blocks] = under(choice);
+            self.needs.held(units.open, blocks.open) <= self.room
+        });
+        for nth in (0..fitting).rev().take(if left == 1 { 1 } else { usize::MAX }) {
+            let choice = &self.choices[axis][nth];
+            self.tiles[axis] = choice.tile;
+            self.descend(left - 1, under(choice), reads.saturating_mul(choice.reads.into()));
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! What the planner knows of a job: two grids, and what codecs and stores cost.
+
+use std::ops::Range;
+
+use zarr_meta::ChunkGrid;
+
+use super::Ruler;
+use super::walk::{bytes, product};
+
+/// What it takes to read, or to write, one cell.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Side {
+    /// Bytes that a lane holds for each encoded cell; for scratch, for the object that it writes.
+    pub(crate) per_cell: u64,
+    /// Bytes that a lane holds whatever it carries.
+    pub(crate) per_lane: u64,
+    /// Bytes that a thread holds: codec contexts and a decoded cell.
+    pub(crate) per_thread: u64,
+    /// Requests worth keeping in flight; 0 for a local store.
+    pub(crate) requests: usize,
+    /// Decoded bytes worth handling as one item; 0 where each cell is a request of its own.
+    pub(crate) batch: u64,
+    /// Nanoseconds to fetch and decode a byte.
+    pub(crate) byte_cost: f64,
+}
+
+impl Side {
+    /// Nanoseconds of the job's time that one request takes.
+    pub(crate) fn request_cost(&self) -> f64 {
+        // A seek on a solid-state disk; or 30 ms shared among the requests in flight.
+        if self.requests == 0 { 2e4 } else { 3e7 / self.requests as f64 }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Problem {
+    /// The source's cells, within the selection.
+    pub(crate) source: Vec<Ruler>,
+    /// The target's cells.
+    pub(crate) cells: Vec<Ruler>,
+    /// The target's shards.
+    pub(crate) shards: Option<Vec<Ruler>>,
+    /// Bytes of an element.
+    pub(crate) item: u64,
+    /// Whether cells can move undecoded.
+    pub(crate) is_copy: bool,
+    /// Whether elements point into heaps, which take half of the memory.
+    pub(crate) is_variable: bool,
+    pub(crate) read: Side,
+    pub(crate) write: Side,
+    pub(crate) scratch: Side,
+    /// Bytes that a shard holds from its first cell to its last.
+    pub(crate) open_shard: u64,
+    /// Bytes held whatever the plan.
+    pub(crate) fixed: u64,
+    pub(crate) threads: usize,
+}
+
+impl Problem {
+    /// Uncompressed chunks on one thread, with a single source chunk in hand.
+    pub(crate) fn new(
+        source: &ChunkGrid,
+        selection: &[Range<u64>],
+        cells: &ChunkGrid,
+        shards: Option<&ChunkGrid>,
+        item: u64,
+    ) -> Self {
+        let whole = |grid: &ChunkGrid| grid.axes().iter().map(Ruler::whole).collect();
+        let source = source.axes().iter().zip(selection).map(|(axis, side)| Ruler::new(axis, side.clone()));
+        let mut problem = Self {
+            source: source.collect(),
+            cells: whole(cells),
+            shards: shards.map(whole),
+            item,
+            is_copy: false,
+            is_variable: false,
+            read: Side { byte_cost: 0.5, ..Side::default() },
+            write: Side::default(),
+            scratch: Side::default(),
+            open_shard: 0,
+            fixed: 0,
+            threads: 1,
+        };
+        problem.read.per_cell = problem.bytes_of(&problem.source);
+        problem
+    }
+
+    pub(crate) fn rank(&self) -> usize {
+        self.cells.len()
+    }
+
+    /// Bytes of the largest piece of a grid, as declared.
+    pub(crate) fn bytes_of(&self, rulers: &[Ruler]) -> u64 {
+        bytes(rulers.iter().map(Ruler::max_edge).chain([self.item]))
+    }
+
+    pub(crate) fn total_bytes(&self) -> u128 {
+        product(self.cells.iter().map(Ruler::length).chain([self.item]))
+    }
+
+    pub(crate) fn source_cells(&self) -> u128 {
+        product(self.source.iter().map(Ruler::count))
+    }
+
+    pub(crate) fn target_objects(&self) -> u128 {
+        product(self.shards.as_ref().unwrap_or(&self.cells).iter().map(Ruler::count))
+    }
+
+    /// Whether each target cell is a source cell, with the same declared shape and the same corner.
+    pub(crate) fn has_same_cells(&self) -> bool {
+        self.source.iter().zip(&self.cells).all(|(source, cells)| source.has_cells_of(cells))
+    }
+
+    /// The lanes worth running with a store that wants so many requests in flight.
+    pub(crate) fn lanes(&self, requests: usize) -> usize {
+        self.threads + requests
+    }
+}

@@ -1,0 +1,7 @@
+//! The planner and the engine, against naive models.
+
+#[cfg(feature = "engine")]
+mod cases;
+#[cfg(feature = "engine")]
+mod model;
+mod plans;
