@@ -30,6 +30,9 @@ pub fn parse(text: &[u8]) -> Result<Value> {
     }
     // Some Windows editors start a file with a byte order mark.
     let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    if text.trim_ascii().is_empty() {
+        return Err(invalid!("the file is empty; its writer may have been stopped, or its disk full"));
+    }
     serde_json::from_slice(&wrap_tokens(text)?).map_err(|error| invalid!("not valid UTF-8 JSON: {error}"))
 }
 

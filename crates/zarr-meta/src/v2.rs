@@ -222,7 +222,7 @@ impl V2Members {
 
 fn codec_from_v2(value: &Value) -> Result<CodecSpec> {
     let mut members = json::object(value.clone(), "a filter or compressor")?;
-    let id = json::take(&mut members, "id")?;
+    let id = members.shift_remove("id").ok_or_else(|| invalid!("a compressor or filter has no `id`"))?;
     let id = id.as_str().ok_or_else(|| invalid!("a codec's `id` must be text, not {}", json::quote(&id)))?;
     // netCDF-C quotes its numbers.
     for setting in members.values_mut() {

@@ -74,6 +74,7 @@ fn a_byte_order_mark_and_windows_line_ends_are_read() -> Result<()> {
     assert_eq!(json::parse("\u{feff}{\r\n\"a\": 1\r\n}\r\n".as_bytes())?, json!({"a": 1}));
     assert_refused(json::parse(b"{\"a\": \"\xe9\"}"), "not valid UTF-8 JSON");
     assert_refused(json::parse(b"{\"a\": \"\\"), "not valid UTF-8 JSON");
+    assert_refused(json::parse(b"\r\n"), "the file is empty");
     Ok(())
 }
 

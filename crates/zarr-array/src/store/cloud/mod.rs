@@ -5,7 +5,7 @@ mod transport;
 mod uploads;
 mod web;
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
@@ -130,8 +130,10 @@ fn abort_uploads(
     let known = config.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
     let options = known.fold(options, |options, (key, value)| options.with_config(key, value));
     let lists_by_prefix = config.endpoint().is_none_or(|url| is_amazon(&url));
+    // Made on first use, since it loads the root certificates again.
+    let client = LazyLock::new(move || Connector(patience).connect(&options).map_err(Failure::from));
     Some(Box::new(move |folder| {
-        let (bucket, client) = (bucket.clone(), Connector(patience).connect(&options));
+        let (bucket, client) = (bucket.clone(), client.clone());
         async move { Uploads { bucket, client: client?, lists_by_prefix }.abort_under(folder).await }.boxed()
     }))
 }
