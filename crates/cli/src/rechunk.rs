@@ -83,7 +83,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     };
     drop(watch);
     let report = outcome.map_err(|error| match rechunk.job().can_resume() {
-        true if part.is_some() => Failure::error(format_args!("{error}\nRun this part again to go on.")),
+        true if part.is_some() => {
+            Failure::error(format_args!("{error}\nThis part is unfinished, and may be run again."))
+        }
         true => Failure::error(format_args!(
             "{error}\nThe target is unfinished. To go on, run the same command with --resume."
         )),

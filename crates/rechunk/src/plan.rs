@@ -275,6 +275,7 @@ impl ArrayPlan {
             Strategy::OnePass => {
                 let why = match planner::choose(problem, *max_mem, u64::MAX) {
                     _ if problem.is_variable => "variable-length values can't go through scratch".into(),
+                    _ if *max_scratch == 0 => "scratch is not allowed".into(),
                     Ok(free) if free.spill.is_some() => {
                         format!("scratch is limited to {}", text::bytes(*max_scratch))
                     }

@@ -9,5 +9,5 @@ mod outside;
 mod server;
 
 pub use faulty::{Call, Counts, FaultyStore, Op};
-pub use outside::{FieldStores, S3Place, field_stores, s3_place, skip};
+pub use outside::{FieldStores, S3Place, cases, field_stores, s3_place, skip};
 pub use server::{Mishap, Request, Response, Server};

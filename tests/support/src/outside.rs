@@ -10,6 +10,12 @@ pub fn skip(why: &str) {
     let _ = writeln!(std::io::stderr(), "skipped {test}: {why}");
 }
 
+/// The seeds of a random test: a few, or as many as `ZGRID_TEST_CASES` says.
+pub fn cases(default: u64) -> std::ops::Range<u64> {
+    0..std::env::var("ZGRID_TEST_CASES")
+        .map_or(default, |count| count.parse().expect("ZGRID_TEST_CASES is a number"))
+}
+
 /// An unused prefix on the S3 server that `cargo xtask minio` starts.
 #[derive(Debug, Clone)]
 pub struct S3Place {

@@ -3,6 +3,12 @@
 mod check;
 mod harness;
 mod info;
+#[cfg(unix)]
+mod kills;
+#[cfg(target_os = "linux")]
+mod memory;
+mod plan;
 mod read;
+mod rechunk;
 mod usage;
 mod verify;

@@ -3,5 +3,7 @@
 #[cfg(feature = "engine")]
 mod cases;
 #[cfg(feature = "engine")]
+mod jobs;
+#[cfg(feature = "engine")]
 mod model;
 mod plans;

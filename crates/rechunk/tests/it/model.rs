@@ -8,16 +8,12 @@ use fastrand::Rng;
 use rechunk::{Error, IfExists, Part, Strategy};
 use zarr_array::Array;
 use zarr_array::store::{Profile, StoreExt};
-use zgrid_testkit::{FaultyStore, Op};
+use zgrid_testkit::{FaultyStore, Op, cases};
 
 use crate::cases::Case;
 
-fn cases(default: u64) -> std::ops::Range<u64> {
-    0..std::env::var("ZGRID_TEST_CASES").map_or(default, |count| count.parse().unwrap())
-}
-
 /// A store in memory that the planner takes for a local disk, or for a remote one with several lanes.
-fn store(rng: &mut Rng) -> FaultyStore {
+pub(crate) fn store(rng: &mut Rng) -> FaultyStore {
     let (store, mut profile) = (FaultyStore::in_memory(), Profile::default());
     (profile.writer_buffer, profile.requests) = (0, [0, 0, 3][rng.usize(..3)]);
     store.set_profile(profile);
@@ -49,9 +45,9 @@ fn a_run_agrees_with_a_naive_copy_and_with_its_plan() {
         assert_eq!(target.inner().keys("").unwrap().len() as u64, report.target_writes + 1, "seed {seed}");
         assert!(plan.peak_bytes() <= limit, "seed {seed}");
         assert_eq!(scratch.inner().keys("").unwrap(), [""; 0], "seed {seed}");
-        assert_eq!(
-            scratch.counts().bytes_written > 0,
-            plan.strategy() == Strategy::TwoPass && counted.0 > 0,
+        let spilled = scratch.counts().bytes_written > 0;
+        assert!(
+            spilled == (plan.strategy() == Strategy::TwoPass) || !spilled && !case.is_dense,
             "seed {seed}"
         );
     }
