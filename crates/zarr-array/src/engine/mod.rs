@@ -2,6 +2,7 @@
 
 mod blank;
 mod mapping;
+mod plain;
 mod read;
 mod stored;
 mod write;

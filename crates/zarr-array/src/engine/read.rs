@@ -7,15 +7,11 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use zarr_codecs::strided::SharedSlice;
-use zarr_meta::{Region, text};
+use zarr_meta::Region;
 
 use super::{Cells, Job, Mapping};
+use crate::Result;
 use crate::driver::{ChunkReader, Lane, Workspace, for_each_index, lock};
-use crate::store::{ByteRange, StoreErrorKind};
-use crate::{Error, Result};
-
-/// Bytes of an uncompressed local chunk that are read at once, so that they are copied on from the cache.
-const SLAB: usize = 256 << 10;
 
 impl Job<'_> {
     /// Fetches a batch, and calls `visit` with each touched cell and its bytes, `None` if it is absent.
@@ -61,9 +57,10 @@ impl Job<'_> {
             }
         };
         let mapping = |cell: &[u64]| Mapping::new(self.selected, &extent, &self.declared(cell));
-        if chain.is_identity() && self.chunks.sharding().is_none() {
+        if self.is_plain() {
             return self.run(self.selected.chunks(self.chunks.cells()), |cell, lane| {
-                if !self.read_plain(&cell, &extent, &out, &mut lane.input.bytes)? {
+                // SAFETY: these places belong to this cell alone.
+                if !unsafe { self.read_plain(&cell, &extent, &out, &mut lane.input.bytes) }? {
                     absent(&mapping(&cell));
                 }
                 self.advance(self.chunks.cells(), &cell)
@@ -90,61 +87,6 @@ impl Job<'_> {
                 Ok(())
             })
         })
-    }
-
-    /// Reads just the picked rows of an uncompressed chunk, and returns whether it is stored.
-    fn read_plain(
-        &self,
-        cell: &[u64],
-        extent: &[u64],
-        out: &SharedSlice<'_>,
-        buffer: &mut Vec<u8>,
-    ) -> Result<bool> {
-        let (store, key, mut region) = (self.chunks.store(), self.chunks.key(cell), self.declared(cell));
-        let (size, shape) = (self.chunks.chain().item_size(), region.shape());
-        let len = self.byte_len(&shape);
-        let is_stored = |found: Option<u64>| match found {
-            Some(found) if found != len as u64 => Err(Error::Corrupt {
-                place: store.describe(&key),
-                message: format!(
-                    "it holds {}, but a chunk has {}",
-                    text::plural(found, "byte"),
-                    text::count(len as u64)
-                ),
-            }),
-            _ => Ok(found.is_some()),
-        };
-        if let Some(bytes) = Mapping::new(self.selected, extent, &region).contiguous(size) {
-            // SAFETY: these places belong to this cell alone.
-            return is_stored(store.read_into(&key, 0, unsafe { out.slice_mut(bytes) })?);
-        }
-        // A scalar is contiguous, so there is an axis.
-        let axis = shape.iter().position(|&edge| edge > 1).unwrap_or(0);
-        let (picks, rows, row) =
-            (&self.selected.axes[axis], region[axis].clone(), len / shape[axis] as usize);
-        let at_once = if self.is_local { (SLAB / row).max(1) as u64 } else { shape[axis] };
-        let (reader, mut next) = (store.reader(&key)?, rows.start);
-        while let Some(first) = picks.first_at(next).filter(|&first| first < rows.end) {
-            region[axis] = picks.bounds(first..rows.end.min(first + at_once));
-            next = region[axis].end;
-            let bytes = (first - rows.start) * row as u64..(next - rows.start) * row as u64;
-            buffer.clear();
-            if !is_stored(reader.read(ByteRange::Span(bytes.clone()), buffer)?)? {
-                return Ok(false);
-            }
-            if buffer.len() as u64 != bytes.end - bytes.start {
-                let message = "it ended before the bytes asked for";
-                return Err(crate::store::StoreError::new(
-                    StoreErrorKind::TooShort,
-                    store.describe(&key),
-                    message,
-                )
-                .into());
-            }
-            // SAFETY: these places belong to this cell alone.
-            unsafe { Mapping::new(self.selected, extent, &region).copy_out(buffer, out, size) };
-        }
-        Ok(true)
     }
 
     /// Returns the content of elements of any length, and sets `spans` to where each starts and ends in it.

@@ -47,6 +47,11 @@ impl Job<'_> {
         threads: usize,
         lane: &mut Lane<'_>,
     ) -> Result<()> {
+        if let Raw::Packed(values) = source.values
+            && self.write_plain(object, values, &source.extent, &mut lane.output.bytes)?
+        {
+            return self.advance(self.chunks.objects(), object);
+        }
         let (store, key, reader) =
             (self.chunks.store(), self.chunks.key(object), ChunkReader::new(self.chunks));
         let Some(shard) = ShardWriter::new(self.chunks, object, PutMode::Replace) else {
@@ -128,13 +133,7 @@ impl Job<'_> {
         let elements = self.sized(elements, self.byte_len(shape))?;
         if let Some(old) = old {
             self.chunks.decode((cell, shape), old, elements, heap, context)?;
-        } else if !self
-            .selected
-            .axes
-            .iter()
-            .zip(region.iter())
-            .all(|(picks, side)| picks.covers(side.clone()))
-        {
+        } else if !self.selected.covers_region(&region) {
             strided::fill_box(elements, shape, &vec![0; shape.len()], shape, chain.fill());
         }
         match source.values {

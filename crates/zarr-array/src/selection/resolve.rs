@@ -135,6 +135,11 @@ impl Selected {
         self.spans(grid, chunk).all(|(picks, span)| picks.covers(span))
     }
 
+    /// Whether every element of a box is picked.
+    pub(crate) fn covers_region(&self, region: &Region) -> bool {
+        self.axes.iter().zip(region.iter()).all(|(picks, side)| picks.covers(side.clone()))
+    }
+
     /// Whether any element that a chunk holds is picked.
     pub(crate) fn touches(&self, grid: &ChunkGrid, chunk: &[u64]) -> bool {
         self.spans(grid, chunk)
