@@ -8,7 +8,8 @@ mod resize;
 mod typed;
 
 use std::ops::ControlFlow;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use zarr_meta::json::Value;
 use zarr_meta::{ArrayMetadata, Attributes, ChunkLayout, DataType, NodeMetadata};
@@ -18,7 +19,7 @@ pub(crate) use self::raw::item_bytes;
 use crate::documents::Summaries;
 use crate::driver::{Chunks, lock};
 use crate::engine::{Hook, Job};
-use crate::locks::NodeId;
+use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreError, StoreErrorKind};
 use crate::{Error, Node, Progress, Result, Selected, Selection, hierarchy};
 
@@ -58,8 +59,8 @@ struct Shared {
     path: String,
     id: OnceLock<NodeId>,
     state: Mutex<Arc<State>>,
-    /// Writes share it, and a change of metadata has it alone.
-    gate: RwLock<()>,
+    /// The epoch at which the state was last known to be true.
+    known_at: AtomicU64,
 }
 
 /// The array at one moment. An operation keeps to the state in which it began.
@@ -76,9 +77,9 @@ impl State {
 }
 
 impl Array {
-    pub(crate) fn new(store: Arc<dyn Store>, path: String, metadata: ArrayMetadata) -> Self {
+    pub(crate) fn new(store: Arc<dyn Store>, path: String, metadata: ArrayMetadata, known_at: u64) -> Self {
         let state = Mutex::new(State::new(metadata));
-        let shared = Shared { store, path, id: OnceLock::new(), state, gate: RwLock::default() };
+        let shared = Shared { store, path, id: OnceLock::new(), state, known_at: known_at.into() };
         Self { shared: Arc::new(shared), writes_empty_chunks: false, hook: None }
     }
 
@@ -149,7 +150,9 @@ impl Array {
     /// # Errors
     /// As [`open`](Self::open).
     pub fn refresh(&self) -> Result<()> {
-        self.exclusively(|_| Ok(()))
+        let _held = self.id().share_metadata();
+        self.adopt(self.stored_metadata()?);
+        Ok(())
     }
 
     /// Sets one attribute. Any text is a valid key.
@@ -168,7 +171,7 @@ impl Array {
         self.edit(|old, summaries| {
             let mut metadata = ArrayMetadata::clone(&old.metadata);
             change(metadata.attributes_mut());
-            self.publish(State::new(metadata), summaries)
+            self.publish(&State::new(metadata), summaries)
         })
     }
 
@@ -219,31 +222,56 @@ impl Array {
     /// Runs a write, during which the metadata stays as it is.
     fn writing<R>(&self, write: impl FnOnce(&State) -> Result<R>) -> Result<R> {
         self.check_writable()?;
-        let _shared = self.shared.gate.read().unwrap_or_else(PoisonError::into_inner);
+        let _held = self.id().share_metadata();
+        // By an old shape, a write would take what another handle has appended for overhang, and blank it.
+        if self.id().is_reshaped_since(self.shared.known_at.load(Ordering::SeqCst)) {
+            self.reload_alike()?;
+        }
         write(&self.state())
     }
 
-    /// Runs `work` on the stored metadata, with no write of this handle and no other change under way.
-    fn exclusively<R>(&self, work: impl FnOnce(&Arc<State>) -> Result<R>) -> Result<R> {
-        let _alone = self.shared.gate.write().unwrap_or_else(PoisonError::into_inner);
-        let _held = self.id().lock_metadata();
-        let NodeMetadata::Array(stored) = hierarchy::load(&**self.store(), self.path())? else {
-            return Err(Error::NotAnArray { place: self.place(), members: Vec::new() });
-        };
-        let state = State::new(stored);
+    /// The caller holds the metadata's lock.
+    fn adopt(&self, metadata: ArrayMetadata) -> Arc<State> {
+        let state = State::new(metadata);
         *lock(&self.shared.state) = state.clone();
-        work(&state)
+        self.shared.known_at.store(locks::epoch(), Ordering::SeqCst);
+        state
     }
 
-    fn edit<R>(&self, change: impl FnOnce(&Arc<State>, &Summaries) -> Result<R>) -> Result<R> {
+    fn stored_metadata(&self) -> Result<ArrayMetadata> {
+        match hierarchy::load(&**self.store(), self.path())? {
+            NodeMetadata::Array(stored) => Ok(stored),
+            NodeMetadata::Group(_) => Err(Error::NotAnArray { place: self.place(), members: Vec::new() }),
+        }
+    }
+
+    /// Reloads ahead of a change, whose values have been checked against the old type.
+    fn reload_alike(&self) -> Result<Arc<State>> {
+        let stored = self.stored_metadata()?;
+        match stored.data_type() {
+            same if *same == self.data_type() => Ok(self.adopt(stored)),
+            other => {
+                Err(self.mismatch(format!("it has been replaced by an array of {other}; open it again")))
+            }
+        }
+    }
+
+    /// Changes the metadata as it is stored now, with no write and no other change under way in this process.
+    fn edit<R>(&self, change: impl FnOnce(&State, &Summaries) -> Result<R>) -> Result<R> {
         self.check_writable()?;
-        self.exclusively(|old| change(old, &Summaries::above(self.store(), self.path())?))
+        let _held = self.id().lock_metadata();
+        change(&*self.reload_alike()?, &Summaries::above(self.store(), self.path())?)
     }
 
-    fn publish(&self, new: Arc<State>, summaries: &Summaries) -> Result<()> {
-        let node = ArrayMetadata::clone(&new.metadata).into();
+    fn publish(&self, new: &State, summaries: &Summaries) -> Result<()> {
+        // Ahead of the write, which may land even if it fails.
+        if new.metadata.shape() != self.shape() {
+            self.id().mark_reshaped();
+        }
+        let metadata = ArrayMetadata::clone(&new.metadata);
+        let node = metadata.clone().into();
         crate::documents::write(&**self.store(), self.path(), &node)?;
-        *lock(&self.shared.state) = new;
+        self.adopt(metadata);
         summaries.update(Some(&node))
     }
 }

@@ -60,13 +60,13 @@ impl Array {
             if self.store().wants_consolidated_metadata() {
                 // Data first, so that no reader sees the new part before it is whole.
                 self.write_selected(&new, &added, values)?;
-                self.publish(new, summaries)?;
+                self.publish(&new, summaries)?;
             } else {
                 // A versioned store takes only chunks within the shape, and shows nothing before a commit.
                 self.check_values(old.metadata.data_type(), &added, values)?;
-                self.publish(new.clone(), summaries)?;
+                self.publish(&new, summaries)?;
                 if let Err(error) = self.write_selected(&new, &added, values) {
-                    return self.publish(old.clone(), summaries).and(Err(error));
+                    return self.publish(old, summaries).and(Err(error));
                 }
             }
             Ok(before[axis]..after[axis])
@@ -77,20 +77,21 @@ impl Array {
     /// objects that changed. A shrink leaves old values there, and so may another writer.
     ///
     /// [`resize`](Self::resize) does this by itself. It is for tools that bring the overhang into view in
-    /// another way, such as by moving chunks.
+    /// another way, such as by moving chunks. It must not run beside an append to the same array.
     ///
     /// # Errors
     /// If there is no such axis, the store fails, or a border chunk is damaged.
     pub fn blank_overhang(&self, axes: impl IntoIterator<Item = usize>) -> Result<u64> {
-        self.writing(|state| {
-            let (grid, shape) = (state.metadata.layout().write_grid(), state.metadata.shape());
-            let mut padded = shape.to_vec();
-            for axis in axes {
-                self.check_axis(axis, shape)?;
-                padded[axis] = declared_end(&grid.axes()[axis]);
-            }
-            self.blank_beyond(&*self.resized(state, &padded)?, shape)
-        })
+        // It takes no lock on the metadata, as a versioned store calls it from within a resize.
+        self.check_writable()?;
+        let state = self.state();
+        let (grid, shape) = (state.metadata.layout().write_grid(), state.metadata.shape());
+        let mut padded = shape.to_vec();
+        for axis in axes {
+            self.check_axis(axis, shape)?;
+            padded[axis] = declared_end(&grid.axes()[axis]);
+        }
+        self.blank_beyond(&*self.resized(&state, &padded)?, shape)
     }
 
     fn reshape(&self, old: &State, shape: &[u64], summaries: &Summaries) -> Result<()> {
@@ -99,7 +100,7 @@ impl Array {
         let both: Vec<u64> = before.iter().zip(shape).map(|(&old, &new)| old.max(new)).collect();
         let both = self.resized(old, &both)?;
         self.blank_beyond(&both, before)?;
-        self.publish(new.clone(), summaries)?;
+        self.publish(&new, summaries)?;
         for (axis, cuts) in new.metadata.layout().write_grid().axes().iter().enumerate() {
             self.job(old, &beyond(before, axis, declared_end(cuts)))?.delete_objects()?;
         }

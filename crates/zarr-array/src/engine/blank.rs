@@ -40,6 +40,7 @@ impl Job<'_> {
 
     fn is_blank(&self, object: &[u64], extent: &[u64], lane: &mut Lane<'_>) -> Result<bool> {
         if self.selected.covers(self.chunks.objects(), object) {
+            self.advance(self.chunks.objects(), object)?;
             // A leftover is never decoded, as it may be of another shape.
             return Ok(self.chunks.store().stat(&self.chunks.key(object))?.is_none());
         }

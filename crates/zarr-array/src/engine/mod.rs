@@ -25,6 +25,10 @@ const LOCAL_BATCH: u64 = 1 << 20;
 const REMOTE_BATCH: u64 = 8 << 20;
 /// Bounds the bookkeeping for a batch of tiny cells.
 const BATCH_CELLS: u64 = 4096;
+/// Decoded bytes of the cells being worked on, and of those that wait for a store. Past these, huge chunks
+/// get fewer lanes than there are processors and requests.
+const COMPUTING_BYTES: u64 = 4 << 30;
+const WAITING_BYTES: u64 = 512 << 20;
 
 /// How far an operation has come; see [`Array::with_progress`](crate::Array::with_progress).
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,16 +52,20 @@ pub(crate) struct Job<'a> {
     hook: Option<&'a Hook>,
     done: AtomicU64,
     batch_cells: u64,
+    lanes: usize,
     is_local: bool,
 }
 
 impl<'a> Job<'a> {
     pub(crate) fn new(chunks: &'a Chunks, selected: &'a Selected, hook: Option<&'a Hook>) -> Self {
-        let is_local = chunks.store().profile().requests == 0;
-        let edges = chunks.sharding().map_or(&[u64::MAX][..], |sharding| sharding.chunk_shape());
-        let cell = edges.iter().fold(chunks.chain().item_size() as u64, |bytes, &e| bytes.saturating_mul(e));
+        let requests = chunks.store().profile().requests;
+        let is_local = requests == 0;
+        let cell = Region::whole(&chunks.cells().max_chunk_shape()).element_count();
+        let cell = u64::try_from(cell).unwrap_or(u64::MAX).saturating_mul(chunks.chain().item_size() as u64);
         let batch_cells = (if is_local { LOCAL_BATCH } else { REMOTE_BATCH } / cell).clamp(1, BATCH_CELLS);
-        Self { chunks, selected, hook, done: AtomicU64::new(0), batch_cells, is_local }
+        let threads = Pipeline::default_threads().min((COMPUTING_BYTES / cell).max(1) as usize);
+        let lanes = threads + requests.min((WAITING_BYTES / (cell * batch_cells)) as usize);
+        Self { chunks, selected, hook, done: AtomicU64::new(0), batch_cells, lanes, is_local }
     }
 
     /// Runs `work` on each item, in parallel if there are several.
@@ -68,7 +76,7 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         let mut items = items.fuse();
         let (first, second) = (items.next(), items.next());
-        with_pipeline(self.chunks, |pipeline| match second {
+        with_pipeline(self.lanes, |pipeline| match second {
             None => pipeline.run(first.into_iter(), work),
             Some(_) => pipeline.run(first.into_iter().chain(second).chain(items), work),
         })
@@ -138,20 +146,19 @@ impl<'a> Job<'a> {
 
 /// Lends out a pipeline whose buffers and codec contexts are warm from earlier operations. They belong to
 /// the process and not to a handle, as a dataset may have thousands of handles.
-fn with_pipeline<R>(chunks: &Chunks, work: impl FnOnce(&Pipeline) -> R) -> R {
+fn with_pipeline<R>(lanes: usize, work: impl FnOnce(&Pipeline) -> R) -> R {
     const KEPT: usize = 4;
     const KEPT_BYTES: usize = 32 << 20;
     // Never waited for: after a fork, the lock may belong to a thread that no longer exists.
     static IDLE: Mutex<Vec<Pipeline>> = Mutex::new(Vec::new());
 
-    let fresh = Pipeline::for_store(&**chunks.store());
     let warm = IDLE.try_lock().ok().and_then(|mut idle| {
-        let at = idle.iter().position(|pipeline| pipeline.lanes() == fresh.lanes())?;
+        let at = idle.iter().position(|pipeline| pipeline.lanes() == lanes)?;
         Some(idle.remove(at))
     });
-    let pipeline = warm.unwrap_or(fresh);
+    let pipeline = warm.unwrap_or_else(|| Pipeline::new(Pipeline::default_threads(), lanes));
     let result = work(&pipeline);
-    pipeline.trim((KEPT_BYTES / pipeline.lanes()).max(2 * LOCAL_BATCH as usize));
+    pipeline.trim((KEPT_BYTES / lanes).max(2 * LOCAL_BATCH as usize));
     if let Ok(mut idle) = IDLE.try_lock() {
         idle.insert(0, pipeline);
         idle.truncate(KEPT);

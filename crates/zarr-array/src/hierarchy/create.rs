@@ -8,7 +8,7 @@ use zarr_meta::{GroupMetadata, NodeMetadata, ZarrFormat, check_node_name};
 use super::summary::Summaries;
 use super::{ancestors, documents};
 use crate::driver::Chunks;
-use crate::locks::NodeId;
+use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreErrorKind};
 use crate::{Error, Result};
 
@@ -18,8 +18,13 @@ pub(crate) fn inherited_format(store: &dyn Store, path: &str) -> Result<ZarrForm
     Ok(nearest.transpose()?.unwrap_or_default())
 }
 
-/// Everything that can be refused is checked before the first change.
-pub(crate) fn create(store: &Arc<dyn Store>, path: &str, node: &NodeMetadata, overwrite: bool) -> Result<()> {
+/// Everything that can be refused is checked before the first change. Returns the epoch of the new node.
+pub(crate) fn create(
+    store: &Arc<dyn Store>,
+    path: &str,
+    node: &NodeMetadata,
+    overwrite: bool,
+) -> Result<u64> {
     let place = || store.describe(path);
     let chunks = match node {
         NodeMetadata::Array(array) => Some(Chunks::new(store.clone(), path, array)?),
@@ -33,13 +38,15 @@ pub(crate) fn create(store: &Arc<dyn Store>, path: &str, node: &NodeMetadata, ov
     }
     let summaries = Summaries::above(store, path)?;
 
-    let _held = NodeId::new(store, path).lock_metadata();
+    let id = NodeId::new(store, path);
+    let _held = id.lock_metadata();
     let is_taken = documents::format_at(&**store, path)?.is_some();
     if is_taken || documents::holds_job(&**store, path)? {
         match (overwrite, is_taken) {
             (false, true) => return Err(Error::AlreadyExists { place: place(), what: "a node" }),
             (false, false) => return Err(Error::Unfinished { place: place() }),
             (true, _) => {
+                id.mark_reshaped();
                 summaries.update(None)?;
                 documents::remove(&**store, path)?;
             }
@@ -60,7 +67,8 @@ pub(crate) fn create(store: &Arc<dyn Store>, path: &str, node: &NodeMetadata, ov
         }
     }
     documents::put(&**store, path, &texts)?;
-    summaries.update(Some(node))
+    summaries.update(Some(node))?;
+    Ok(locks::epoch())
 }
 
 /// The groups above `path` that don't exist yet, nearest first.

@@ -119,10 +119,12 @@ impl Group {
     /// [`Error::NotFound`] if the path holds no node: other files are never deleted.
     pub fn delete(&self, path: &str) -> Result<()> {
         let (store, path) = (&*self.store, self.below(path)?);
-        let _held = NodeId::new(&self.store, &path).lock_metadata();
+        let id = NodeId::new(&self.store, &path);
+        let _held = id.lock_metadata();
         if documents::format_at(store, &path)?.is_none() && !documents::holds_job(store, &path)? {
             return Err(missing::explain(store, &path));
         }
+        id.mark_reshaped();
         Summaries::above(&self.store, &path)?.update(None)?;
         documents::remove(store, &path)
     }

@@ -7,7 +7,7 @@ use zarr_meta::limits::MAX_DEPTH;
 
 use super::{Group, documents, missing};
 use crate::store::Store;
-use crate::{Array, Error, Result};
+use crate::{Array, Error, Result, locks};
 
 /// An array or a group.
 #[derive(Debug, Clone)]
@@ -44,8 +44,8 @@ impl Node {
     /// understood.
     pub fn open(store: Arc<dyn Store>, path: &str) -> Result<Self> {
         let path = clean_path(&*store, path)?;
-        let metadata = load(&*store, &path)?;
-        Ok(Self::new(store, path, metadata))
+        let (epoch, metadata) = (locks::epoch(), load(&*store, &path)?);
+        Ok(Self::new(store, path, metadata, epoch))
     }
 
     /// Stores a new node, and any missing groups above it. With `overwrite` it replaces the node at `path`
@@ -61,13 +61,13 @@ impl Node {
         overwrite: bool,
     ) -> Result<Self> {
         let path = clean_path(&*store, path)?;
-        super::create(&store, &path, &metadata, overwrite)?;
-        Ok(Self::new(store, path, metadata))
+        let epoch = super::create(&store, &path, &metadata, overwrite)?;
+        Ok(Self::new(store, path, metadata, epoch))
     }
 
-    pub(super) fn new(store: Arc<dyn Store>, path: String, metadata: NodeMetadata) -> Self {
+    pub(super) fn new(store: Arc<dyn Store>, path: String, metadata: NodeMetadata, known_at: u64) -> Self {
         match metadata {
-            NodeMetadata::Array(metadata) => Self::Array(Array::new(store, path, metadata)),
+            NodeMetadata::Array(metadata) => Self::Array(Array::new(store, path, metadata, known_at)),
             NodeMetadata::Group(metadata) => Self::Group(Group::new(store, path, metadata)),
         }
     }

@@ -8,14 +8,14 @@ use super::summary::Summaries;
 use super::{Group, Node, clean_path, documents};
 use crate::driver::{Pipeline, lock};
 use crate::store::{Store, StoreErrorKind, join_key};
-use crate::{Error, Result};
+use crate::{Error, Result, locks};
 
 /// Nodes by relative path, each with its metadata or what is wrong with it.
 type Found = Vec<(String, Result<NodeMetadata>)>;
 
 /// The nodes below `group`, with each group before its members and siblings in order of name.
 pub(super) fn walk(group: &Group, deep: bool) -> Result<Vec<(String, Result<Node>)>> {
-    let (store, root) = (group.store(), group.path());
+    let (store, root, epoch) = (group.store(), group.path(), locks::epoch());
     let mut found = match listed(&**store, root, deep) {
         Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {
             summarised(group, deep)?.ok_or(error)?
@@ -24,7 +24,7 @@ pub(super) fn walk(group: &Group, deep: bool) -> Result<Vec<(String, Result<Node
     };
     found.sort_unstable_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
     let open = |(path, metadata): (String, Result<_>)| {
-        let node = metadata.map(|metadata| Node::new(store.clone(), join_key(root, &path), metadata));
+        let node = metadata.map(|metadata| Node::new(store.clone(), join_key(root, &path), metadata, epoch));
         (path, node)
     };
     Ok(found.into_iter().map(open).collect())

@@ -213,6 +213,20 @@ fn an_uncompressed_chunk_is_read_only_where_it_is_selected() {
 }
 
 #[test]
+fn large_uncompressed_chunks_are_stored_unless_they_are_fill_to_the_end() {
+    let array = made(ints([400, 600]).chunks([400, 200]));
+    let mut values = vec![0; 400 * 600];
+    (values[0], values[399 * 600 + 200]) = (1, 2);
+    count_up(&array);
+    array.write(.., &values).unwrap();
+    assert_eq!(chunk_keys(&array), ["c/0/0", "c/0/1"]);
+    assert_eq!(array.read::<i32>(..).unwrap(), values);
+    let flipped = (Index::stepped(.., -1), Index::stepped(.., -1));
+    array.write(flipped, &Vec::from_iter(1..=240_000)).unwrap();
+    assert_eq!(array.read::<i32>(..).unwrap(), Vec::from_iter((1..=240_000).rev()));
+}
+
+#[test]
 fn damage_and_failure_are_errors_and_never_fill() {
     for codecs in [vec![], vec![CodecSpec::zstd(1)]] {
         let store = FaultyStore::in_memory();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use zarr_array::meta::Run;
 use zarr_array::store::{ReadOnly, Store};
-use zarr_array::{Array, ArrayBuilder};
+use zarr_array::{Array, ArrayBuilder, DataType};
 use zgrid_testkit::FaultyStore;
 
 use crate::support::*;
@@ -125,6 +125,26 @@ fn a_stale_handle_does_not_undo_a_resize() {
     reopened(&stale).append(0, &[5]).unwrap();
     stale.set_attribute("seen", true).unwrap();
     assert_eq!(reopened(&stale).read::<i32>(..).unwrap(), [0, 5]);
+}
+
+#[test]
+fn a_stale_handle_does_not_blank_what_another_appended() {
+    for builder in [ints([3]).chunks([4]), ints([3]).chunks([1]).shards([4])] {
+        let stale = made(builder);
+        reopened(&stale).append(0, &[4]).unwrap();
+        stale.write(0..3, &[1, 2, 3]).unwrap();
+        assert_eq!(reopened(&stale).read::<i32>(..).unwrap(), [1, 2, 3, 4]);
+    }
+}
+
+#[test]
+fn a_handle_on_a_replaced_array_writes_nothing_of_the_old_type() {
+    let stale = made(ints([1]));
+    let new =
+        Array::builder([1], DataType::Float32).overwrite(true).create(stale.store().clone(), "").unwrap();
+    fails_with(stale.fill(.., 1), "replaced by an array of float32");
+    fails_with(stale.append(0, &[1]), "replaced by an array of float32");
+    assert_eq!(reopened(&new).read::<f32>(..).unwrap(), [0.0]);
 }
 
 /// Stops `change` at each call in turn. The array must be as before or as after, also once it has grown.
