@@ -1,0 +1,105 @@
+"""The public names, which the package loads on first use."""
+
+from zgrid._array import Array, create_array, open_array
+from zgrid._dask import to_dask
+from zgrid._layout import Layout, layout
+from zgrid._plan import Plan, Report
+from zgrid._rechunk import plan, rechunk
+from zgrid._rechunkit import (
+    calc_ideal_read_chunk_mem,
+    calc_ideal_read_chunk_shape,
+    calc_n_chunks,
+    calc_n_reads_rechunker,
+    calc_n_reads_simple,
+    calc_source_read_chunk_shape,
+    chunk_range,
+    guess_chunk_shape,
+    rechunker,
+)
+from zgrid._records import ArrayDiff, Diff, GCSummary, SnapshotInfo
+from zgrid._repository import Repository
+from zgrid._session import ConflictDetector, ForkSession, Session
+from zgrid._storage import (
+    Storage,
+    azure_storage,
+    gcs_storage,
+    http_storage,
+    in_memory_storage,
+    local_filesystem_storage,
+    s3_storage,
+)
+from zgrid._store import SessionStore
+from zgrid.errors import (
+    AlreadyExistsError,
+    BranchMovedError,
+    ConflictError,
+    CorruptError,
+    ExpiredError,
+    InDoubtError,
+    InvalidError,
+    MemoryLimitError,
+    NoChangesError,
+    NotFoundError,
+    ReadOnlyError,
+    RebaseFailedError,
+    SelectionError,
+    StorageError,
+    UnfinishedError,
+    UnsupportedError,
+    ZgridError,
+)
+
+__all__ = [
+    "AlreadyExistsError",
+    "Array",
+    "ArrayDiff",
+    "BranchMovedError",
+    "ConflictDetector",
+    "ConflictError",
+    "CorruptError",
+    "Diff",
+    "ExpiredError",
+    "ForkSession",
+    "GCSummary",
+    "InDoubtError",
+    "InvalidError",
+    "Layout",
+    "MemoryLimitError",
+    "NoChangesError",
+    "NotFoundError",
+    "Plan",
+    "ReadOnlyError",
+    "RebaseFailedError",
+    "Report",
+    "Repository",
+    "SelectionError",
+    "Session",
+    "SessionStore",
+    "SnapshotInfo",
+    "Storage",
+    "StorageError",
+    "UnfinishedError",
+    "UnsupportedError",
+    "ZgridError",
+    "azure_storage",
+    "calc_ideal_read_chunk_mem",
+    "calc_ideal_read_chunk_shape",
+    "calc_n_chunks",
+    "calc_n_reads_rechunker",
+    "calc_n_reads_simple",
+    "calc_source_read_chunk_shape",
+    "chunk_range",
+    "create_array",
+    "gcs_storage",
+    "guess_chunk_shape",
+    "http_storage",
+    "in_memory_storage",
+    "layout",
+    "local_filesystem_storage",
+    "open_array",
+    "plan",
+    "rechunk",
+    "rechunker",
+    "s3_storage",
+    "to_dask",
+]

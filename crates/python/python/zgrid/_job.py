@@ -1,0 +1,75 @@
+"""A rechunk as a value that can be sent to another process, and its settings."""
+
+import operator
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, SupportsIndex
+
+from zgrid import _native
+from zgrid._arguments import UNLIMITED, Chunks, Pick, Size, size, spec
+from zgrid._place import Place
+from zgrid._storage import Storage
+from zgrid.errors import InvalidError
+
+type Side = slice | SupportsIndex
+type Select = str | Side | tuple[Side, ...] | Mapping[str, Side]
+
+
+def settings(
+    *,
+    chunks: Chunks | None,
+    max_mem: Size,
+    shards: Chunks | None = None,
+    codec: str | None = None,
+    zarr_format: int = 3,
+    select: Select | None = None,
+    max_scratch: Size | None = None,
+    threads: int | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+) -> dict[str, Any]:
+    """The arguments of `rechunk`, as the native module takes them."""
+    if overwrite and resume:
+        raise InvalidError("overwrite=True would delete what resume=True goes on with; give one of them")
+    if threads is not None and threads < 1:
+        raise InvalidError(f"threads is {threads}; give 1 or more, or None for one on each processor")
+    return {
+        "chunks": None if chunks is None else spec(chunks),
+        "shards": None if shards is None else spec(shards),
+        "codec": codec,
+        "zarr_format": zarr_format,
+        "select": _select(select),
+        "max_mem": size(max_mem, "max_mem"),
+        "max_scratch": UNLIMITED if max_scratch is None else size(max_scratch, "max_scratch"),
+        "threads": threads,
+        "overwrite": overwrite,
+        "resume": resume,
+    }
+
+
+def _select(select: Select | None) -> str | list[Pick] | dict[str, Pick] | None:
+    if select is None or isinstance(select, str):
+        return select
+    if isinstance(select, Mapping):
+        return {name: _side(side) for name, side in select.items()}
+    return [_side(side) for side in (select if isinstance(select, tuple | list) else (select,))]
+
+
+def _side(side: Side) -> Pick:
+    if isinstance(side, slice):
+        return side.start, side.stop, 1 if side.step is None else side.step
+    return operator.index(side)
+
+
+@dataclass(frozen=True)
+class Job:
+    """All that decides a rechunk."""
+
+    source: Place
+    target: Place
+    scratch: Storage | None
+    settings: dict[str, Any]
+
+    def planned(self) -> _native.Job:
+        options = _native.Options(self.settings, self.scratch and self.scratch._store)
+        return _native.Job(self.source.native(), self.target.native(), options)

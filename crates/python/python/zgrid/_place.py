@@ -1,0 +1,104 @@
+"""From anything that says where a node is, to a store and a path that can be pickled."""
+
+import os
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, runtime_checkable
+
+import zarr
+from zarr.abc.store import Store
+from zarr.storage import LocalStore, StorePath
+
+from zgrid import _native
+from zgrid._repository import Repository
+from zgrid._session import Session
+from zgrid._storage import Enclosing, InMemory, Storage, StorageOptions
+from zgrid._store import SessionStore
+from zgrid.errors import InvalidError, UnsupportedError
+
+
+@runtime_checkable
+class Placed(Protocol):
+    """zgrid's own arrays."""
+
+    _place: "Place"
+
+
+type Location = (
+    str | os.PathLike[str] | Storage | Repository | Session | Store | zarr.Array[Any] | zarr.Group | Placed
+)
+
+
+@dataclass(frozen=True)
+class Place:
+    """A path in a plain storage or in a session. There need not be a node there."""
+
+    home: Storage | Session
+    path: str = ""
+    read_only: bool = False
+    #: Whether the session was opened for this place, so that nobody else would commit it.
+    owns_session: bool = field(default=False, kw_only=True)
+
+    @property
+    def session(self) -> Session | None:
+        return self.home if isinstance(self.home, Session) else None
+
+    @property
+    def storage(self) -> Storage:
+        return self.home.repository.storage if isinstance(self.home, Session) else self.home
+
+    def below(self, path: str) -> Self:
+        return replace(self, path=f"{self.path}/{path.strip('/')}".strip("/"))
+
+    def native(self) -> _native.Place:
+        if isinstance(self.home, Session):
+            return _native.Place.in_session(self.home._inner, self.path)
+        return _native.Place.in_store(self.home._store, self.path)
+
+    def __str__(self) -> str:
+        return self.storage._store.describe(self.path)
+
+
+def find(
+    location: Location,
+    options: StorageOptions | None = None,
+    ref: str | None = None,
+    *,
+    to_commit: bool = False,
+) -> Place:
+    """With `to_commit`, a place in a repository gets a writable session, which the caller must commit."""
+    match location:
+        case str() | os.PathLike():
+            return find(Storage(location, options), ref=ref, to_commit=to_commit)
+        case InMemory() if Repository.exists(location):
+            return find(Repository(location), ref=ref, to_commit=to_commit)
+        case Repository():
+            opener = location.writable_session if to_commit else location.readonly_session
+            return Place(opener("main" if ref is None else ref), owns_session=True)
+        case Storage() if not isinstance(location, InMemory):
+            found = _native.Place.find(location._location, location._options, ref, to_commit)
+            if (session := found.session()) is None:
+                return Place(location)
+            storage = Enclosing(location._location, location._options)
+            storage._store = session.repository().store()
+            return Place(
+                Session(Repository(storage, session.repository()), session), found.path, owns_session=True
+            )
+        case _ if ref is not None:
+            raise InvalidError(f"ref={ref!r} needs a repository, or a path or a URL in one; leave it out")
+        case Storage() | Session():
+            return Place(location)
+        case SessionStore():
+            return Place(location.session, read_only=location.read_only and not location.session.read_only)
+        case LocalStore():
+            return replace(find(location.root, to_commit=to_commit), read_only=location.read_only)
+        case zarr.Array() | zarr.Group():
+            return find(location.store_path, to_commit=to_commit)  # type: ignore[arg-type]
+        case StorePath():
+            return find(location.store, to_commit=to_commit).below(location.path)
+        case Placed():
+            return location._place
+        case Store():
+            raise UnsupportedError(
+                f"zgrid can't reach the data of a {type(location).__name__}; give its path or URL, with storage_options"
+            )
+    raise TypeError(f"a location is a path, a URL, a session or an array, not a {type(location).__name__}")

@@ -1,0 +1,194 @@
+"""`rechunk` and `plan`."""
+
+import json
+import os
+from contextlib import closing
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from zgrid import _native
+from zgrid._arguments import Chunks, Size
+from zgrid._job import Job, Select, settings
+from zgrid._layout import Layout
+from zgrid._place import Location, Place, find
+from zgrid._plan import Plan, Report
+from zgrid._progress import Meter, Progress
+from zgrid._session import ConflictDetector
+from zgrid._storage import Storage, StorageOptions
+from zgrid.errors import InvalidError, ReadOnlyError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+type Scratch = str | os.PathLike[str] | Storage | None
+
+
+def _scratch(scratch: Scratch, options: StorageOptions | None) -> Storage | None:
+    return scratch if scratch is None or isinstance(scratch, Storage) else Storage(scratch, options)
+
+
+def rechunk(
+    source: Location,
+    target: Location,
+    chunks: Chunks | None = None,
+    *,
+    shards: Chunks | None = None,
+    codec: str | None = None,
+    zarr_format: Literal[2, 3] = 3,
+    select: Select | None = None,
+    max_mem: Size = "1GiB",
+    threads: int | None = None,
+    scratch: Scratch = None,
+    max_scratch: Size | None = None,
+    overwrite: bool = False,
+    resume: bool = False,
+    source_path: str = "",
+    target_path: str = "",
+    ref: str | None = None,
+    to_ref: str | None = None,
+    message: str | None = None,
+    storage_options: StorageOptions | None = None,
+    progress: Progress = None,
+    client: "Client | None" = None,
+    parts: int | None = None,
+) -> Report:
+    """Copies an array or a group into new chunks, within a hard memory limit.
+
+    A plain target doesn't open until it is complete. A repository gets one commit. A session gets all the
+    changes or none, and its owner commits.
+
+    Args:
+        source: A location, as for `open_array`, or an open array.
+        target: The same. To name a store's own credentials, give a `Storage`.
+        chunks: An edge for each axis, in order or in a dict by dimension name, or `"auto"`. -1 is the whole
+            axis, `None` or an axis left out keeps its size, and a list of edges makes the grid rectilinear.
+        shards: The same for shards. By default the target has none.
+        codec: Such as `"zstd:3"` or `"none"`; by default the source's.
+        zarr_format: The target's version of Zarr.
+        select: The box to copy: slices in order, a dict of them by dimension name, or text as `"time=0:24"`.
+        max_mem: The limit on all memory that grows with the job; on a cluster, for each running task.
+        threads: The most threads that compute: by default one for each processor, or 1 in a cluster's task.
+        scratch: Where two passes keep scratch; by default in a local target, else the temporary folder.
+        max_scratch: The most scratch to use; 0 forbids it.
+        overwrite: Whether to replace the node, or the unfinished job, at the target.
+        resume: Whether to go on with this same job where it stopped.
+        source_path: The node's path below `source`.
+        target_path: The node's path below `target`.
+        ref: If the source is in a repository, a branch, a tag or a snapshot's id; by default `main`.
+        to_ref: If the target is in a repository, the branch to commit to; by default `main`.
+        message: The message of that commit.
+        storage_options: The settings of the stores of all URLs.
+        progress: Whether to draw a bar, by default in terminals and notebooks; or a function that is called
+            with the bytes done and in all. If that raises, the job stops.
+        client: A `dask.distributed` client, whose workers then do the work.
+        parts: The tasks in each stage on a cluster; by default two for each of its threads.
+
+    >>> maps = create_array(in_memory_storage(), data=np.arange(24).reshape(4, 6), chunks=(1, 6))
+    >>> series = in_memory_storage()
+    >>> report = rechunk(maps, series, chunks=(-1, 2), max_mem="16MiB")
+    >>> report.source_reads, report.target_writes, open_array(series)[:, 1]
+    (4, 3, array([ 1,  7, 13, 19]))
+    """
+    if parts is not None and (client is None or parts < 1):
+        raise InvalidError("`parts` is the number of tasks on a cluster, 1 or more; give it with a `client`")
+    chosen = settings(
+        chunks=chunks,
+        shards=shards,
+        codec=codec,
+        zarr_format=zarr_format,
+        select=select,
+        max_mem=max_mem,
+        max_scratch=max_scratch,
+        threads=1 if threads is None and client is not None else threads,
+        overwrite=overwrite,
+        resume=resume,
+    )
+    # The target comes first: a commit in between is then a conflict, rather than silently overwritten.
+    into = find(target, storage_options, to_ref, to_commit=True).below(target_path)
+    if into.read_only:
+        raise ReadOnlyError(f"{into} was opened for reading only")
+    origin, session = find(source, storage_options, ref).below(source_path), into.session
+    # Reading a pinned view and writing to a fork makes a rechunk in place safe, and a failed one traceless.
+    origin = replace(origin, home=origin.session._pinned()) if origin.session else origin
+    fork = session and session.fork()
+    job = Job(origin, replace(into, home=fork) if fork else into, _scratch(scratch, storage_options), chosen)
+    report = _run(job, Meter(progress), client, parts)
+    if session and fork:
+        session._writable().merge([fork._inner])
+    if session and into.owns_session:
+        message = message or f"Rechunk into /{into.path}"
+        report = replace(report, snapshot_id=session.commit(message, rebase_with=ConflictDetector()))
+    return report
+
+
+def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None) -> Report:
+    planned = job.planned()
+    with closing(meter):
+        if client is not None:
+            from zgrid._cluster import run_on_cluster
+
+            report = run_on_cluster(job, planned, client, parts, meter)
+        else:
+            try:
+                followed, counted = planned.run(None, meter)
+            except BaseException as error:
+                if planned.can_resume():
+                    error.add_note("The target is unfinished. To go on, make the same call with resume=True.")
+                raise
+            report = Report._of(followed, json.loads(counted))
+        meter(report.plan.total_bytes, report.plan.total_bytes)
+    return report
+
+
+def plan(
+    source: Location | Layout,
+    target: Location | None = None,
+    chunks: Chunks | None = None,
+    *,
+    dtype: DTypeLike | None = None,
+    shards: Chunks | None = None,
+    codec: str | None = None,
+    zarr_format: Literal[2, 3] = 3,
+    select: Select | None = None,
+    max_mem: Size = "1GiB",
+    threads: int | None = None,
+    scratch: Scratch = None,
+    max_scratch: Size | None = None,
+    source_path: str = "",
+    target_path: str = "",
+    ref: str | None = None,
+    to_ref: str | None = None,
+    storage_options: StorageOptions | None = None,
+) -> Plan:
+    """What `rechunk` would do with the same arguments. Nothing is written.
+
+    Without a `target`, the plan is for a local folder. The source may also be a `Layout` with a `dtype`,
+    which stands for an uncompressed array on one thread.
+
+    >>> maps = Layout((720, 721, 1440), chunks=(1, 721, 1440))
+    >>> series = plan(maps, dtype="f4", chunks=(720, 16, 32), max_mem="256MiB")
+    >>> series.strategy, series.source_reads
+    ('two-pass', 720)
+    """
+    chosen = settings(
+        chunks=chunks,
+        shards=shards,
+        codec=codec,
+        zarr_format=zarr_format,
+        select=select,
+        max_mem=max_mem,
+        max_scratch=max_scratch,
+        threads=threads,
+    )
+    if isinstance(source, Layout) != (dtype is not None):
+        raise TypeError("plan() takes a `dtype` with a Layout, and only then")
+    if isinstance(source, Layout):
+        return Plan._of(_native.Plan(source._grid, np.dtype(dtype).itemsize, chosen))
+    into = Place(Storage(".")) if target is None else find(target, storage_options, to_ref, to_commit=True)
+    origin = find(source, storage_options, ref).below(source_path)
+    return Plan._of(
+        Job(origin, into.below(target_path), _scratch(scratch, storage_options), chosen).planned().plan()
+    )

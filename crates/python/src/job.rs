@@ -1,0 +1,175 @@
+//! Planning and running a rechunk.
+
+use std::ops::ControlFlow;
+use std::sync::{Arc, Mutex};
+
+use grid_introspect::meta::json::print_line;
+use grid_introspect::rechunk::{self, ChunkSpec, IfExists, Part, Progress, Report};
+use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Node, Selection};
+use pyo3::prelude::*;
+
+use crate::convert::{self, PerAxis, Pick};
+use crate::error::{Failure, Result};
+use crate::layout::Layout;
+use crate::planning::Steps;
+use crate::store::{Place, Store};
+use crate::wait::{self, Effect, lock};
+
+#[pyclass(frozen, module = "zgrid._native")]
+pub(crate) struct Plan(rechunk::Plan);
+
+#[pymethods]
+impl Plan {
+    /// For an array that is stored nowhere.
+    #[new]
+    fn new(py: Python<'_>, source: &Layout, item_size: usize, settings: Settings) -> Result<Self> {
+        let array = ArrayMetadata::new(source.0.clone(), DataType::RawBytes(item_size))?;
+        let selection = settings.select.map(PerAxis::selection).transpose()?.unwrap_or_else(Selection::all);
+        let region = selection.resolve(&array)?.as_region();
+        let region = region
+            .ok_or_else(|| Failure::invalid("a rechunk copies one box; select slices without steps"))?;
+        let [chunks, shards] =
+            [settings.chunks, settings.shards].map(|spec| spec.map(PerAxis::chunks).transpose());
+        let target = ChunkSpec::layout_for(&array, &region, chunks?.as_ref(), shards?.as_ref())?;
+        let (max_mem, max_scratch) = (settings.max_mem, settings.max_scratch);
+        let plan = move || {
+            rechunk::Plan::for_layouts(
+                array.layout(),
+                &region,
+                &target,
+                item_size as u64,
+                max_mem,
+                max_scratch,
+            )
+        };
+        wait::run(py, Effect::Reads, plan).map(Self)
+    }
+
+    fn to_json(&self, py: Python<'_>) -> String {
+        py.detach(|| print_line(&self.0.to_json()))
+    }
+
+    fn with_max_mem(&self, py: Python<'_>, max_mem: u64) -> Result<Self> {
+        Ok(Self(py.detach(|| self.0.with_max_mem(max_mem))?))
+    }
+
+    fn read_once_bytes(&self, py: Python<'_>) -> u64 {
+        py.detach(|| self.0.read_once_bytes())
+    }
+
+    fn steps(&self) -> Option<Steps> {
+        Some(Steps(Mutex::new(Box::new(self.0.steps()?))))
+    }
+}
+
+/// The keyword arguments of `rechunk`.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Settings {
+    chunks: Option<PerAxis<String>>,
+    shards: Option<PerAxis<String>>,
+    codec: Option<String>,
+    zarr_format: u64,
+    select: Option<PerAxis<Pick>>,
+    max_mem: u64,
+    max_scratch: u64,
+    threads: Option<usize>,
+    overwrite: bool,
+    resume: bool,
+}
+
+#[pyclass(frozen, module = "zgrid._native")]
+pub(crate) struct Options(rechunk::Options);
+
+#[pymethods]
+impl Options {
+    #[new]
+    fn new(settings: Settings, scratch: Option<&Store>) -> Result<Self> {
+        type O = rechunk::Options;
+        let if_exists = match (settings.overwrite, settings.resume) {
+            (true, _) => IfExists::Overwrite,
+            (_, true) => IfExists::Resume,
+            _ => IfExists::Refuse,
+        };
+        let mut options = O::default().format(convert::format(settings.zarr_format)?).if_exists(if_exists);
+        options = options.max_mem(settings.max_mem).max_scratch(settings.max_scratch);
+        options = settings.chunks.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::chunks);
+        options = settings.shards.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::shards);
+        options = settings.select.map(PerAxis::selection).transpose()?.into_iter().fold(options, O::select);
+        options = settings
+            .codec
+            .as_deref()
+            .map(CodecSpec::parse_chain)
+            .transpose()?
+            .into_iter()
+            .fold(options, O::codecs);
+        options = settings.threads.into_iter().fold(options, O::threads);
+        Ok(Self(scratch.map(|store| store.0.clone()).into_iter().fold(options, O::scratch)))
+    }
+}
+
+#[pyclass(frozen, module = "zgrid._native")]
+pub(crate) struct Job(Arc<rechunk::Job>);
+
+#[pymethods]
+impl Job {
+    #[new]
+    fn new(py: Python<'_>, source: &Place, target: &Place, options: &Options) -> Result<Self> {
+        let (from, from_path) = (source.store.clone(), source.path.clone());
+        let (to, to_path, options) = (target.store.clone(), target.path.clone(), options.0.clone());
+        let job = move || rechunk::Job::new(&Node::open(from, &from_path)?, to, &to_path, options);
+        Ok(Self(Arc::new(wait::run(py, Effect::Reads, job)?)))
+    }
+
+    fn plan(&self) -> Plan {
+        Plan(self.0.plan().clone())
+    }
+
+    fn can_resume(&self) -> bool {
+        self.0.can_resume()
+    }
+
+    /// The ticket, and the number of stages.
+    fn start(&self, py: Python<'_>) -> Result<(String, u64)> {
+        let job = self.0.clone();
+        wait::run(py, Effect::Writes, move || job.start()).map(|ticket| (ticket.text, ticket.stages))
+    }
+
+    /// Runs all of it, or for a ticket one part: its stage, its index and the number of parts.
+    fn run(
+        &self,
+        py: Python<'_>,
+        part: Option<(String, u64, u64, u64)>,
+        progress: &Bound<'_, PyAny>,
+    ) -> Result<(Plan, String)> {
+        let (job, latest) = (self.0.clone(), Arc::new(Mutex::new(None)));
+        let theirs = latest.clone();
+        let tick = || {
+            let taken: Option<Progress> = lock(&latest).take();
+            taken.map_or(Ok(()), |now| progress.call1((now.done, now.total, now.skipped)).map(drop))
+        };
+        let report = wait::watch(py, Effect::Writes, tick, move |stop| {
+            let hook = |now| -> ControlFlow<()> {
+                *lock(&theirs) = Some(now);
+                stop.check()
+            };
+            Ok(match part {
+                Some((ticket, stage, index, count)) => {
+                    job.run_part(Part::new(stage, index, count)?, Some(&ticket), hook)
+                }
+                None => job.run_with(hook),
+            }?)
+        })?;
+        Ok(py.detach(|| reported(report)))
+    }
+
+    fn finish(&self, py: Python<'_>, ticket: String) -> Result<(Plan, String)> {
+        let job = self.0.clone();
+        wait::run(py, Effect::Writes, move || job.finish(Some(&ticket)).map(reported))
+    }
+}
+
+fn reported(report: Report) -> (Plan, String) {
+    let counted = print_line(&report.to_json());
+    (Plan(report.plan), counted)
+}

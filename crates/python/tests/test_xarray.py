@@ -1,0 +1,78 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+import zgrid
+from zgrid.xarray import to_session
+
+
+def days(first, count):
+    """Four steps a day, with values that tell their time."""
+    steps = np.arange(first * 4, (first + count) * 4)
+    return xr.Dataset(
+        {
+            "temp": (("time", "x"), steps[:, None] + np.arange(3) / 4, {"units": "K"}),
+            "wind": (("x", "time"), np.tile(-steps, (3, 1))),
+            "land": ("x", [1, 0, 1]),
+        },
+        {"time": pd.Timestamp("2026-01-01") + pd.to_timedelta(steps * 6, "h"), "x": ["a", "b", "c"]},
+    )
+
+
+def read(session, **arguments):
+    return xr.open_zarr(session.store, consolidated=False, chunks=None, **arguments).load()
+
+
+ENCODING = {"temp": {"chunks": (4, 3)}, "wind": {"chunks": (3, 2), "shards": (3, 4)}}
+pytestmark = pytest.mark.filterwarnings("ignore::zarr.errors.UnstableSpecificationWarning")
+
+
+def test_written_appended_and_rolled_for_30_days(repo):
+    session = repo.writable_session("main")
+    days(0, 5).to_zarr(session.store, encoding=ENCODING, consolidated=False)
+    expected = {session.commit("Five days"): days(0, 5)}
+    days(5, 2).to_zarr(session.store, append_dim="time", consolidated=False)
+    expected[session.commit("A week")] = days(0, 7)
+    for day in range(7, 37):
+        session = repo.writable_session("main")
+        if day % 2:
+            to_session(days(day, 1), session, roll_dim="time")
+        else:
+            room = session.roll("time", -4)
+            today = days(day, 1).drop_vars(["x", "land"]).drop_indexes("time")
+            today.to_zarr(session.store, region={"time": room}, consolidated=False)
+        expected[session.commit(f"Day {day}")] = days(day - 6, 7)
+    for snapshot, dataset in expected.items():
+        xr.testing.assert_identical(read(repo.readonly_session(snapshot_id=snapshot)), dataset)
+
+
+@pytest.mark.parametrize("scheduler", ["threads", "client"])
+def test_dask_backed_datasets_are_one_call(scheduler, repo, request):
+    scheduler = request.getfixturevalue("client") if scheduler == "client" else scheduler
+    session, options = repo.writable_session("main"), {"chunkmanager_store_kwargs": {"scheduler": scheduler}}
+    to_session(days(0, 5).chunk(time=4), session, group="g", encoding=ENCODING, split_every=3, **options)
+    to_session(days(5, 2).chunk(time=4), session, group="g", append_dim="time", **options)
+    to_session(days(7, 2).chunk(time=4), session, group="g", roll_dim="time", **options)
+    to_session(-days(3, 1)["temp"].chunk(), session, group="g", region="auto", **options)
+    session.commit("From Dask")
+    expected = days(2, 7)
+    expected["temp"][4:8] *= -1
+    lazy = xr.open_zarr(repo.readonly_session().store, group="g", consolidated=False)
+    xr.testing.assert_identical(lazy.compute(scheduler=scheduler), expected)
+
+
+def test_a_failed_write_changes_nothing(session):
+    to_session(days(0, 2), session, encoding=ENCODING)
+    session.commit("Two days")
+    broken = days(2, 1).chunk()
+    broken["temp"].data = broken["temp"].data.map_blocks(lambda block: 1 // 0, meta=np.empty((0, 0)))
+    with pytest.raises(ZeroDivisionError):
+        to_session(broken, session, roll_dim="time")
+    with pytest.raises(zgrid.InvalidError, match="two Dask chunks"):
+        to_session(days(2, 1).chunk(time=1), session, append_dim="time", safe_chunks=False)
+    assert not session.has_uncommitted_changes
+
+
+def test_p2_to_zarr_on_a_cluster_raises(repo, client):
+    with pytest.raises(zgrid.ReadOnlyError, match="pickled copy"):
+        days(0, 2).chunk(time=4).to_zarr(repo.writable_session("main").store, consolidated=False)
