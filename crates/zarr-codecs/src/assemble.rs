@@ -57,6 +57,7 @@ pub(crate) fn chain(
         rest = &rest[1..];
     };
     builder.input.is_serialized = true;
+    builder.input.is_plain = matches!(serializer, Serializer::Bytes(None));
     builder.input.is_big_endian = matches!(serializer, Serializer::Bytes(Some(_)));
     let stages = packed.into_iter().chain(rest).map(|spec| builder.stage(spec)).collect::<Result<_>>()?;
     let (item_size, is_variable) = (item_size(data_type), data_type.size().is_none());
@@ -138,10 +139,12 @@ impl Builder {
                 spec.name
             ));
         }
-        match Kind::named(spec.id()) {
+        let stage = match Kind::named(spec.id()) {
             Some(kind) => Checksum::new(kind, Settings(spec)).map(Stage::Checksum),
             None => registry::create(spec, &mut self.input).map(Stage::Codec),
-        }
+        };
+        self.input.is_plain = false;
+        stage
     }
 
     /// Takes back the last step if it is a transpose, and gives its order, or else the plain order.

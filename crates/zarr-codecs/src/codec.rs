@@ -1,5 +1,6 @@
 //! The interface of one codec.
 
+use std::any::Any;
 use std::fmt::Debug;
 
 use zarr_meta::DataType;
@@ -31,7 +32,7 @@ impl EncodedLen {
 ///
 /// Before `bytes` in a chain it sees little-endian elements, and its length must be exact. See
 /// [`register`](crate::register) for an example.
-pub trait Codec: Debug + Send + Sync {
+pub trait Codec: Any + Debug + Send + Sync {
     /// What `decoded_len` bytes encode to. It must not fall as `decoded_len` rises, and must saturate.
     fn encoded_len(&self, decoded_len: u64) -> EncodedLen;
 

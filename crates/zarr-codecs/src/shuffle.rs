@@ -58,9 +58,9 @@ pub(crate) fn bitshuffle(size: usize, src: &[u8], dst: &mut [u8]) {
     }
 }
 
-/// Undoes [`bitshuffle`]. `rows(j)` gives the 8 rows of byte `j`.
-pub(crate) fn bitunshuffle<'a>(size: usize, rows: &dyn Fn(usize) -> &'a [u8], dst: &mut [u8]) {
-    let (row, step, mut planes) = (dst.len() / size / 8, BIT_TILE / size / 32 * 32, [0; BIT_TILE]);
+/// Undoes [`bitshuffle`]. `rows(j)` gives the 8 rows of byte `j`, which start `row` bytes apart.
+pub(crate) fn bitunshuffle<'a>(size: usize, rows: &dyn Fn(usize) -> &'a [u8], row: usize, dst: &mut [u8]) {
+    let (step, mut planes) = (BIT_TILE / size / 32 * 32, [0; BIT_TILE]);
     for (tile, elements) in dst.chunks_mut(step * size).enumerate() {
         let (planes, count) = (&mut planes[..elements.len()], elements.len() / size);
         for (byte, plane) in planes.chunks_exact_mut(count).enumerate() {
@@ -254,7 +254,7 @@ mod tests {
             }
             let (mut rows, mut back) = (vec![0; src.len()], vec![0; src.len()]);
             bitshuffle(size, &src, &mut rows);
-            bitunshuffle(size, &|byte| &expected[byte * count..], &mut back);
+            bitunshuffle(size, &|byte| &expected[byte * count..], count / 8, &mut back);
             assert_eq!((rows, back), (expected, src), "{count} of {size}");
         }
     }

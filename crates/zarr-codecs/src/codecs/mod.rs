@@ -10,6 +10,7 @@ mod filters;
 mod lz4;
 #[cfg(feature = "lzma")]
 mod lzma;
+mod matching;
 pub(crate) mod vlen;
 pub(crate) mod zstd;
 
@@ -27,11 +28,19 @@ pub(crate) struct Input {
     /// Whether it comes after the serializer, where numbers have a stored byte order.
     pub(crate) is_serialized: bool,
     pub(crate) is_big_endian: bool,
+    /// Whether it is still the little-endian elements, one after another.
+    pub(crate) is_plain: bool,
 }
 
 impl Input {
     pub(crate) fn new(data_type: &DataType, fill: &FillValue) -> Self {
-        Self { data_type: data_type.clone(), fill: fill.clone(), is_serialized: false, is_big_endian: false }
+        Self {
+            data_type: data_type.clone(),
+            fill: fill.clone(),
+            is_serialized: false,
+            is_big_endian: false,
+            is_plain: false,
+        }
     }
 }
 

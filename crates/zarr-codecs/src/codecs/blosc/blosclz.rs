@@ -7,6 +7,8 @@
 
 use std::mem::MaybeUninit;
 
+use crate::codecs::matching::{common_prefix, repeat};
+
 const NEAR: usize = 8191;
 const FARTHEST: usize = NEAR + 65534;
 const HASH_BITS: u32 = 15;
@@ -36,18 +38,13 @@ pub(super) fn decompress(mut stored: &[u8], out: &mut [u8]) -> Option<()> {
             if distance == NEAR {
                 distance += next()? << 8 | next()?;
             }
-            let from = end.checked_sub(distance + 1)?;
-            let stop = end.checked_add(len).filter(|&stop| stop <= out.len())?;
-            if len <= 16 && end - from >= 16 && out.len() - end >= 16 {
-                out.copy_within(from..from + 16, end);
-                end = stop;
+            match end.checked_sub(distance + 1) {
+                Some(from) if len <= 16 && distance >= 16 && out.len() - end >= 16 => {
+                    out.copy_within(from..from + 16, end)
+                }
+                _ => repeat(out, end, distance + 1, len)?,
             }
-            // A match may overlap itself; each round doubles what can be copied at once.
-            while end < stop {
-                let len = (end - from).min(stop - end);
-                out.copy_within(from..from + len, end);
-                end += len;
-            }
+            end += len;
         }
         match stored.split_off_first() {
             Some(&byte) => control = byte.into(),
@@ -90,11 +87,6 @@ pub(super) fn compress(plain: &[u8], out: &mut [MaybeUninit<u8>]) -> Option<usiz
     }
     writer.literals(&plain[literals..])?;
     Some(writer.len)
-}
-
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let words = a.as_chunks::<8>().0.iter().zip(b.as_chunks::<8>().0).take_while(|(a, b)| a == b).count();
-    8 * words + a[8 * words..].iter().zip(&b[8 * words..]).take_while(|(a, b)| a == b).count()
 }
 
 struct Writer<'a> {

@@ -79,11 +79,17 @@ impl Compressor {
         }
     }
 
-    /// Fills `out` exactly.
-    pub(super) fn decompress(self, stored: &[u8], out: &mut [u8], cx: &mut Context) -> Result<()> {
+    /// Decodes a stream as long as `out`, or at least its first `needed` bytes.
+    pub(super) fn decompress(
+        self,
+        stored: &[u8],
+        out: &mut [u8],
+        needed: usize,
+        cx: &mut Context,
+    ) -> Result<()> {
         let is_sound = match self {
             Self::BloscLz => blosclz::decompress(stored, out).is_some(),
-            Self::Lz4 | Self::Lz4Hc => lz4::decompress(stored, out),
+            Self::Lz4 | Self::Lz4Hc => lz4::decompress(stored, out, needed),
             Self::Zlib => cx.deflate.decompress(false, stored, out)? == Some(out.len()),
             Self::Zstd => cx.zstd.decompress(stored, out)? == Some(out.len()),
             #[cfg(feature = "snappy")]
@@ -116,5 +122,5 @@ impl Compressor {
 }
 
 fn zstd(level: u8) -> Zstd {
-    Zstd { level: if level < 9 { 2 * i32::from(level) - 1 } else { 22 }, checksum: false }
+    Zstd::new(if level < 9 { 2 * i32::from(level) - 1 } else { 22 })
 }

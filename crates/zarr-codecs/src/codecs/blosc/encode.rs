@@ -9,7 +9,7 @@ use crate::shuffle::{bitshuffle, shuffle};
 use crate::{Context, Result};
 
 impl Blosc {
-    fn splits(&self, block_size: usize) -> bool {
+    pub(super) fn splits(&self, block_size: usize) -> bool {
         self.compressor != Compressor::Zstd && can_split(self.type_size.into(), block_size)
     }
 
@@ -39,6 +39,7 @@ impl Blosc {
 
 pub(super) fn encode(blosc: &Blosc, plain: &[u8], out: &mut Vec<u8>, cx: &mut Context) -> Result<()> {
     let block_size = blosc.block_size(plain.len());
+    let raw_len = Header::LEN + plain.len();
     let mut header = Header {
         compressor: blosc.compressor,
         shuffle: blosc.shuffle,
@@ -47,20 +48,20 @@ pub(super) fn encode(blosc: &Blosc, plain: &[u8], out: &mut Vec<u8>, cx: &mut Co
         type_size: blosc.type_size.into(),
         plain_len: plain.len(),
         block_size,
+        frame_len: raw_len,
     };
-    let raw_len = Header::LEN + plain.len();
     reserve(out, raw_len as u64)?;
     if blosc.level > 0 && plain.len() >= MIN_STREAM {
         let frame = &mut out.spare_capacity_mut()[..raw_len];
         if let Some(len) = write_blocks(&header, blosc.level, plain, frame, cx)? {
-            frame[..Header::LEN].write_copy_of_slice(&header.to_bytes(len));
+            frame[..Header::LEN].write_copy_of_slice(&Header { frame_len: len, ..header }.to_bytes());
             // SAFETY: the header, each block's offset and the blocks were written, with no gap.
             unsafe { out.set_len(out.len() + len) };
             return Ok(());
         }
     }
     header.is_raw = true;
-    out.extend_from_slice(&header.to_bytes(raw_len));
+    out.extend_from_slice(&header.to_bytes());
     out.extend_from_slice(plain);
     Ok(())
 }
@@ -73,7 +74,7 @@ fn write_blocks(
     frame: &mut [MaybeUninit<u8>],
     cx: &mut Context,
 ) -> Result<Option<usize>> {
-    let mut end = Header::LEN + 4 * header.block_count();
+    let mut end = header.head_len() as usize;
     for (index, block) in plain.chunks(header.block_size).enumerate() {
         if end > frame.len() {
             return Ok(None);

@@ -20,6 +20,8 @@ pub(super) struct Header {
     pub(super) type_size: usize,
     pub(super) plain_len: usize,
     pub(super) block_size: usize,
+    /// Stored bytes, with the header.
+    pub(super) frame_len: usize,
 }
 
 const VERSION: u8 = 2;
@@ -42,8 +44,8 @@ impl Header {
     pub(super) const LEN: usize = 16;
     pub(super) const MAX_PLAIN_LEN: usize = i32::MAX as usize - Self::LEN;
 
-    /// Also returns the frame, without any padding after it, which c-blosc ignores too.
-    pub(super) fn parse(encoded: &[u8]) -> Result<(Self, &[u8])> {
+    /// `stored_len` may include padding after the frame, which c-blosc ignores too.
+    pub(super) fn parse(encoded: &[u8], stored_len: u64) -> Result<Self> {
         let bytes: &[u8; Self::LEN] = encoded
             .first_chunk()
             .ok_or_else(|| corrupt!("{} bytes are too few for a blosc header", encoded.len()))?;
@@ -51,7 +53,7 @@ impl Header {
         let [version, _, flags, type_size] = words[0];
         let [plain_len, block_size, frame_len] =
             [1, 2, 3].map(|word| u32::from_le_bytes(words[word]) as usize);
-        if (3..=6).contains(&version) && frame_len == encoded.len() {
+        if (3..=6).contains(&version) && frame_len as u64 == stored_len {
             return Err(unsupported!("it is in the format of Blosc 2, but the blosc codec is Blosc 1"));
         }
         let (is_raw, type_size) = (flags & RAW != 0, usize::from(type_size));
@@ -63,9 +65,11 @@ impl Header {
         let compressor = Compressor::from_format(flags >> 5).filter(|_| is_sound);
         let compressor =
             compressor.ok_or_else(|| corrupt!("it is not blosc data, or its header is damaged"))?;
-        let frame = encoded.get(..frame_len).ok_or_else(|| {
-            corrupt!("it has {} bytes, but its blosc header says {frame_len}; it is cut short", encoded.len())
-        })?;
+        if frame_len as u64 > stored_len {
+            return Err(corrupt!(
+                "it has {stored_len} bytes, but its blosc header says {frame_len}; it is cut short"
+            ));
+        }
         let shuffle = match (flags & BYTE_SHUFFLE != 0 && type_size > 1, flags & BIT_SHUFFLE != 0) {
             (true, _) => Shuffle::Bytes,
             (false, true) => Shuffle::Bits,
@@ -73,10 +77,10 @@ impl Header {
         };
         // Frames from before the flag existed split whenever they could.
         let is_split = flags & UNSPLIT == 0 && can_split(type_size, block_size);
-        Ok((Self { compressor, shuffle, is_raw, is_split, type_size, plain_len, block_size }, frame))
+        Ok(Self { compressor, shuffle, is_raw, is_split, type_size, plain_len, block_size, frame_len })
     }
 
-    pub(super) fn to_bytes(&self, frame_len: usize) -> [u8; Self::LEN] {
+    pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         let flags = self.compressor.format() << 5
             | flag(self.shuffle == Shuffle::Bytes, BYTE_SHUFFLE)
@@ -87,12 +91,17 @@ impl Header {
         let words = bytes.as_chunks_mut().0;
         words[0] = [VERSION, 1, flags, self.type_size as u8];
         [words[1], words[2], words[3]] =
-            [self.plain_len, self.block_size, frame_len].map(|len| (len as u32).to_le_bytes());
+            [self.plain_len, self.block_size, self.frame_len].map(|len| (len as u32).to_le_bytes());
         bytes
     }
 
     pub(super) fn block_count(&self) -> usize {
         self.plain_len.div_ceil(self.block_size.max(1))
+    }
+
+    /// The header, and the offsets of the blocks after it.
+    pub(super) fn head_len(&self) -> u64 {
+        Self::LEN as u64 + if self.is_raw { 0 } else { 4 * self.block_count() as u64 }
     }
 
     /// Streams in a block of `len` bytes. A short last block is never split.

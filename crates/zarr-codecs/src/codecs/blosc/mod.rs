@@ -9,12 +9,14 @@ mod compressor;
 mod decode;
 mod encode;
 mod header;
+mod part;
 
 use super::Input;
 use crate::context::SLICE_SLACK;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 use compressor::Compressor;
+use decode::Frame;
 use header::{Header, Shuffle};
 
 /// The largest block that c-blosc picks by itself.
@@ -68,16 +70,16 @@ impl Codec for Blosc {
     }
 
     fn decode(&self, encoded: &[u8], out: &mut [u8], cx: &mut Context) -> Result<Option<usize>> {
-        let (header, frame) = Header::parse(encoded)?;
-        match out.get_mut(..header.plain_len) {
-            Some(out) => decode::decode(&header, frame, out, cx).map(|()| Some(header.plain_len)),
-            None => decode::check(&header, frame).map(|()| None),
+        let frame = Frame::whole(encoded)?;
+        match out.get_mut(..frame.header.plain_len) {
+            Some(out) => frame.decode(0, out, cx).map(|()| Some(out.len())),
+            None => frame.check().map(|()| None),
         }
     }
 
     fn inspect(&self, encoded: &[u8]) -> Result<Option<u64>> {
-        let (header, frame) = Header::parse(encoded)?;
-        decode::check(&header, frame).map(|()| Some(header.plain_len as u64))
+        let frame = Frame::whole(encoded)?;
+        frame.check().map(|()| Some(frame.header.plain_len as u64))
     }
 
     fn decode_memory(&self, decoded_len: u64) -> u64 {

@@ -1,5 +1,8 @@
 //! `zstd`. Every call takes a whole chunk, so the output is the window and no frame can demand more.
 
+#[cfg(target_arch = "x86_64")]
+mod numeric;
+
 use std::ffi::CStr;
 use std::mem::MaybeUninit;
 use std::ptr::NonNull;
@@ -15,14 +18,27 @@ use crate::{Codec, Context, EncodedLen, Error, Result};
 
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Zstd {
-    pub(crate) level: i32,
-    pub(crate) checksum: bool,
+    level: i32,
+    checksum: bool,
+    /// The size of the input's numbers if it may go to our own encoder, or else 0.
+    #[cfg_attr(not(target_arch = "x86_64"), allow(dead_code))]
+    number_size: usize,
 }
 
-pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
+impl Zstd {
+    pub(crate) fn new(level: i32) -> Self {
+        Self { level, checksum: false, number_size: 0 }
+    }
+}
+
+pub(crate) fn create(settings: Settings<'_>, input: &mut Input) -> Result<Box<dyn Codec>> {
     // numcodecs stores any level, and the library clamps it.
     let level = settings.integer("level", Some(0), i32::MIN.into()..=i32::MAX.into())?;
-    Ok(Box::new(Zstd { level: level.clamp(-131_072, 22) as i32, checksum: settings.flag("checksum")? }))
+    let (level, checksum) = (level.clamp(-131_072, 22) as i32, settings.flag("checksum")?);
+    let is_numeric =
+        input.is_plain && "iuf".contains(input.data_type.kind()) && matches!(level, 0 | 3) && !checksum;
+    let number_size = input.data_type.size().filter(|_| is_numeric).unwrap_or(0);
+    Ok(Box::new(Zstd { level, checksum, number_size }))
 }
 
 impl Codec for Zstd {
@@ -75,7 +91,12 @@ impl Codec for Zstd {
                 sys::ZSTD_estimateCCtxSize_usingCParams(sys::ZSTD_getCParams(self.level, size, 0)) as u64
             }
         };
-        sizes.into_iter().map(estimate).max().unwrap_or(0)
+        let library = sizes.into_iter().map(estimate).max().unwrap_or(0);
+        #[cfg(target_arch = "x86_64")]
+        if numeric::Encoder::considers(self.number_size, decoded_len) {
+            return library + numeric::Encoder::BYTES;
+        }
+        library
     }
 }
 
@@ -84,6 +105,8 @@ impl Codec for Zstd {
 pub(crate) struct State {
     compressor: Option<NonNull<ZSTD_CCtx>>,
     decompressor: Option<NonNull<ZSTD_DCtx>>,
+    #[cfg(target_arch = "x86_64")]
+    numeric: Option<numeric::Encoder>,
 }
 
 // SAFETY: a context belongs to no thread, and `&self` only reads its size.
@@ -99,6 +122,13 @@ impl State {
         plain: &[u8],
         out: &mut [MaybeUninit<u8>],
     ) -> Result<Option<usize>> {
+        #[cfg(target_arch = "x86_64")]
+        if numeric::Encoder::considers(settings.number_size, plain.len() as u64)
+            && let encoder = self.numeric.get_or_insert_with(numeric::Encoder::new)
+            && let Some(len) = encoder.compress(plain, settings.number_size, out)
+        {
+            return Ok(Some(len));
+        }
         // SAFETY: it takes no arguments.
         self.compressor = self.compressor.or_else(|| NonNull::new(unsafe { sys::ZSTD_createCCtx() }));
         let no_memory = || out_of_memory(settings.encode_memory(plain.len() as u64));
@@ -143,11 +173,15 @@ impl State {
 
     pub(crate) fn held(&self) -> u64 {
         // SAFETY: the contexts are live.
-        unsafe {
+        let library = unsafe {
             let compressor = self.compressor.map_or(0, |context| sys::ZSTD_sizeof_CCtx(context.as_ptr()));
-            (compressor + self.decompressor.map_or(0, |context| sys::ZSTD_sizeof_DCtx(context.as_ptr())))
-                as u64
+            compressor + self.decompressor.map_or(0, |context| sys::ZSTD_sizeof_DCtx(context.as_ptr()))
+        } as u64;
+        #[cfg(target_arch = "x86_64")]
+        if self.numeric.is_some() {
+            return library + numeric::Encoder::BYTES;
         }
+        library
     }
 }
 
