@@ -33,7 +33,7 @@ impl BoxSet {
         fits
     }
 
-    fn add(&mut self, bounds: Bounds) {
+    pub(crate) fn add(&mut self, bounds: Bounds) {
         let last_axis = bounds.low.len().saturating_sub(1);
         if !self.boxes.last_mut().is_some_and(|last| absorb(last, &bounds, last_axis)) {
             self.boxes.push(bounds);

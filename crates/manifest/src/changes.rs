@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use crate::boxes::BoxSet;
-use crate::path::{ancestors, stem};
-use crate::tree::Point;
+use crate::path::{ancestors, relative, split, stem};
+use crate::tree::Bounds;
 use crate::wire::{Decoded, Decoder, Encoder};
 
 /// Boxes kept for one array. Past that they are coarsened, which can report a conflict between scattered
@@ -30,7 +30,8 @@ pub enum ConflictKind {
     Chunks,
     /// They left different content under a key that is not a chunk's.
     Document,
-    /// One made, deleted, moved, shifted, shrank or re-encoded a node, and the other touched it.
+    /// One made, deleted, moved, shifted, shrank or re-encoded a node, and the other touched it or rolled
+    /// its group.
     Node,
     /// The branch no longer descends from the session's snapshot. The path is the branch's name.
     BranchReset,
@@ -43,7 +44,10 @@ impl fmt::Display for Conflict {
             ConflictKind::Chunks => write!(f, "both writers changed the same chunks of /{path}"),
             ConflictKind::Document => write!(f, "both writers changed /{path}"),
             ConflictKind::Node => {
-                write!(f, "one writer moved, replaced or shrank /{path} while the other changed it")
+                write!(
+                    f,
+                    "one writer made, moved, shrank or deleted /{path} while the other changed or rolled it"
+                )
             }
             ConflictKind::BranchReset => write!(f, "branch \"{path}\" was reset to another history"),
         }
@@ -55,6 +59,8 @@ impl fmt::Display for Conflict {
 pub(crate) struct Changes {
     /// Paths with everything under them.
     pub(crate) claims: BTreeSet<String>,
+    /// Groups that were rolled. An array that another writer adds to one would miss the roll.
+    pub(crate) rolls: BTreeSet<String>,
     pub(crate) files: BTreeSet<String>,
     /// By array, in its tree's coordinates.
     pub(crate) chunks: BTreeMap<String, BoxSet>,
@@ -74,12 +80,12 @@ impl Changes {
         self.claims.insert(path.to_owned());
     }
 
-    pub(crate) fn touch_chunk(&mut self, array: &str, point: &Point) {
+    pub(crate) fn touch_chunks(&mut self, array: &str, bounds: Bounds) {
         if let Some(boxes) = self.chunks.get_mut(array) {
-            boxes.add_point(point);
+            boxes.add(bounds);
             boxes.coarsen(MAX_BOXES);
         } else if !self.is_claimed(array) {
-            self.chunks.entry(array.to_owned()).or_default().add_point(point);
+            self.chunks.entry(array.to_owned()).or_default().add(bounds);
         }
     }
 
@@ -88,8 +94,8 @@ impl Changes {
         let mut all = Self::default();
         parts.into_iter().for_each(|part| all.extend(part));
         let claims = &all.claims;
-        let is_free = |path: &String| !ancestors(path).any(|path| claims.contains(path));
-        all.files.retain(is_free);
+        let is_free = |path: &str| !ancestors(path).any(|path| claims.contains(path));
+        all.files.retain(|key| is_free(split(key).0));
         all.chunks.retain(|array, _| is_free(array));
         all.chunks.values_mut().for_each(BoxSet::join);
         all
@@ -97,6 +103,7 @@ impl Changes {
 
     pub(crate) fn extend(&mut self, other: &Self) {
         other.claims.iter().for_each(|path| self.claim(path));
+        self.rolls.extend(other.rolls.iter().cloned());
         self.files.extend(other.files.iter().cloned());
         for (array, boxes) in &other.chunks {
             let set = self.chunks.entry(array.clone()).or_default();
@@ -119,6 +126,10 @@ impl Changes {
             for path in claimer.claims.iter().filter(|path| writer.touches(path)) {
                 report(path, ConflictKind::Node);
             }
+            let is_rolled = |path: &&String| writer.rolls.iter().any(|group| relative(path, group).is_some());
+            for path in claimer.claims.iter().filter(is_rolled) {
+                report(path, ConflictKind::Node);
+            }
         }
         for key in self.files.intersection(&other.files).filter(|key| !agree(key)) {
             report(key, ConflictKind::Document);
@@ -139,6 +150,7 @@ impl Changes {
             self.chunks.range(stem.clone()..).next().map(|(array, _)| array),
         ];
         self.claims.contains(path)
+            || self.files.contains(path)
             || self.chunks.contains_key(path)
             || next.into_iter().flatten().any(|key| key.starts_with(&stem))
     }
@@ -146,19 +158,23 @@ impl Changes {
     pub(crate) fn encode(&self) -> Encoder {
         let mut to = Encoder::default();
         to.list(&self.claims, |to, path| to.text(path));
+        to.list(&self.rolls, |to, group| to.text(group));
         to.list(&self.files, |to, key| to.text(key));
         to.list(&self.chunks, |to, (array, boxes)| {
             to.text(array);
             boxes.encode(to);
         });
+        to.no_extras();
         to
     }
 
     pub(crate) fn decode(from: &mut Decoder) -> Decoded<Self> {
-        Ok(Self {
+        let changes = Self {
             claims: from.list(Decoder::text)?,
+            rolls: from.list(Decoder::text)?,
             files: from.list(Decoder::text)?,
             chunks: from.list(|from| Ok((from.text()?, BoxSet::decode(from)?)))?,
-        })
+        };
+        from.skip_extras().map(|()| changes)
     }
 }

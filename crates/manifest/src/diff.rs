@@ -9,7 +9,7 @@ use crate::boxes::BoxSet;
 use crate::catalog::Catalog;
 use crate::manifest::Manifest;
 use crate::objects::Objects;
-use crate::session::edges_of;
+use crate::session::{edges_of, widened_axes};
 use crate::tree::{self, Walk};
 use crate::{Repository, Result, Version};
 
@@ -143,10 +143,24 @@ fn array_diff(objects: &Objects, old: &Catalog, new: &Catalog, path: &str) -> Re
     }
     match (old, after.bounds(grid)) {
         (_, None) => {}
-        (Some((before, _)), Some(window)) if diff.change == ArrayChange::Edited => {
+        (Some((before, old_grid)), Some(window)) if diff.change == ArrayChange::Edited => {
             let walk = |manifest: &Manifest| Walk::new(objects, manifest.root.as_ref(), &window);
             let mut changed = BoxSet::default();
             tree::differences(walk(before), walk(after), |point| changed.add_point(&point))?;
+            // A chunk that both share differs all the same if one hides in its overhang what the other shows.
+            let mut rest = Some(window.clone());
+            for axis in widened_axes(old_grid, grid, &diff.chunk_shift) {
+                let last =
+                    before.origin[axis].saturating_add_unsigned(old_grid.axes()[axis].chunk_count() - 1);
+                let Some(all) = rest.take() else { break };
+                for chunk in all.slab(axis, last, last).iter().flat_map(|slab| after.chunks(objects, slab)) {
+                    let (point, value) = chunk?;
+                    if before.get(objects, &point)? == Some(value) {
+                        changed.add_point(&point);
+                    }
+                }
+                rest = all.slab(axis, i64::MIN, last.saturating_sub(1));
+            }
             changed.join();
             let mut corners: Vec<_> = changed
                 .boxes()

@@ -4,7 +4,7 @@
 //! commit, and a later one can only refer to objects of its own, which are named after its start, or to
 //! those of a snapshot that a ref has pointed at since the horizon. Both are kept.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
@@ -20,8 +20,8 @@ use crate::{Repository, Result, SnapshotId, parallel};
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct GcOptions {
-    /// Sessions that opened within this time, by the store's clock, are safe: their snapshots stay readable
-    /// and they can commit. Seven days, unless set.
+    /// Sessions that opened on a branch or a tag within this time, by the store's clock, are safe: their
+    /// snapshots stay readable, and they can commit. Seven days, unless set.
     pub grace: Duration,
     /// Expires snapshots first, as [`Repository::expire_snapshots`] does.
     pub expire_older_than: Option<SystemTime>,
@@ -92,7 +92,10 @@ impl Repository {
         let newly_expired = |snapshot: Snapshot| {
             (after.is_expired(&snapshot) && !before.is_expired(&snapshot)).then_some(snapshot.id)
         };
-        self.history(after.tips()).filter_map(|snapshot| snapshot.map(newly_expired).transpose()).collect()
+        self.history(after.tips())
+            .with_records(self.records()?)
+            .filter_map(|snapshot| snapshot.map(newly_expired).transpose())
+            .collect()
     }
 
     /// Deletes what no kept snapshot and no recent session needs. It is safe beside any other work.
@@ -100,6 +103,7 @@ impl Repository {
     /// # Errors
     /// If the store fails, or a kept snapshot can't be read through. Nothing is deleted in the second case.
     pub fn garbage_collect(&self, options: &GcOptions) -> Result<GcReport> {
+        self.log.check_whole()?;
         let newest = self.log.head()?;
         let horizon = self.horizon(&newest, options)?;
         let advance = |head: &mut Head| {
@@ -114,9 +118,15 @@ impl Repository {
             self.log.append(advance)?
         };
         let mut report = GcReport::default();
-        let (history, live) = self.mark(&head, &mut report)?;
+        let records = self.records()?;
+        let old: Vec<_> = records
+            .values()
+            .filter(|record| record.seen < head.entry.horizon)
+            .map(|record| record.id)
+            .collect();
+        let (history, live) = self.mark(&head, records, &mut report)?;
         // Records go first, so that a snapshot which can be found is whole.
-        let snapshots = self.lost_snapshots(&history, head.entry.horizon)?;
+        let snapshots: Vec<_> = old.into_iter().filter(|id| !history.contains(id)).collect();
         report.snapshots_deleted = snapshots.len() as u64;
         let data = self.dead_objects(Folder::Data, &live, head.entry.horizon, &mut report)?;
         let index = self.dead_objects(Folder::Index, &live, head.entry.horizon, &mut report)?;
@@ -157,7 +167,12 @@ impl Repository {
     }
 
     /// The snapshots that some history holds, and the objects that the kept ones refer to.
-    fn mark(&self, head: &Head, report: &mut GcReport) -> Result<(HashSet<SnapshotId>, HashSet<ObjectId>)> {
+    fn mark(
+        &self,
+        head: &Head,
+        records: HashMap<SnapshotId, Snapshot>,
+        report: &mut GcReport,
+    ) -> Result<(HashSet<SnapshotId>, HashSet<ObjectId>)> {
         let mut tips = self.tips_in(head.entry.horizon..head.entry.number)?;
         tips.extend(head.tips());
         let (objects, mut history, mut live) = (self.objects(), HashSet::new(), HashSet::new());
@@ -168,7 +183,7 @@ impl Repository {
             }
             Found::Failure(error) => Err(error),
         });
-        for snapshot in self.history(tips.iter().copied()) {
+        for snapshot in self.history(tips.iter().copied()).with_records(records) {
             let snapshot = snapshot?;
             history.insert(snapshot.id);
             if tips.contains(&snapshot.id) || !head.is_expired(&snapshot) {
@@ -181,20 +196,19 @@ impl Repository {
         Ok((history, live))
     }
 
-    fn lost_snapshots(&self, history: &HashSet<SnapshotId>, horizon: u64) -> Result<Vec<SnapshotId>> {
-        let mut unknown = Vec::new();
+    /// All commit records, fetched side by side: following parents would take a round trip for each.
+    pub(crate) fn records(&self) -> Result<HashMap<SnapshotId, Snapshot>> {
+        let mut ids = Vec::new();
         self.store.list(snapshot::FOLDER, &mut |key| {
-            let id = crate::path::split(key).1.parse().ok().filter(|&id| snapshot::key(id) == key);
-            unknown.extend(id.filter(|id| !history.contains(id)));
+            ids.extend(crate::path::split(key).1.parse().ok().filter(|&id| snapshot::key(id) == key));
             ControlFlow::Continue(())
         })?;
-        let lost = parallel::map(&*self.store, unknown, |id| match Snapshot::find(&*self.store, id) {
-            Ok(found) => Ok(found.filter(|snapshot| snapshot.seen < horizon).map(|_| id)),
-            // A power cut may leave a torn record that was never published. Its age is unknown, so it stays.
+        let records = parallel::map(&*self.store, ids, |id| match Snapshot::find(&*self.store, id) {
+            // A power cut may tear a record that was never published. One in a history fails there.
             Err(crate::Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => Ok(None),
-            Err(error) => Err(error),
+            found => found,
         })?;
-        Ok(lost.into_iter().flatten().collect())
+        Ok(records.into_iter().flatten().map(|record| (record.id, record)).collect())
     }
 
     fn dead_objects(

@@ -1,6 +1,6 @@
 //! Walking from snapshots to their ancestors.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -19,6 +19,14 @@ pub(crate) struct History {
     store: Arc<dyn Store>,
     next: Vec<SnapshotId>,
     seen: HashSet<SnapshotId>,
+    records: HashMap<SnapshotId, Snapshot>,
+}
+
+impl History {
+    /// Takes records that are already at hand from here, and not from the store.
+    pub(crate) fn with_records(self, records: HashMap<SnapshotId, Snapshot>) -> Self {
+        Self { records, ..self }
+    }
 }
 
 impl Iterator for History {
@@ -26,7 +34,8 @@ impl Iterator for History {
 
     fn next(&mut self) -> Option<Self::Item> {
         let id = std::iter::from_fn(|| self.next.pop()).find(|&id| self.seen.insert(id))?;
-        Some(Snapshot::load(&*self.store, id).inspect(|snapshot| self.next.extend(snapshot.parent)))
+        let snapshot = self.records.remove(&id).map_or_else(|| Snapshot::load(&*self.store, id), Ok);
+        Some(snapshot.inspect(|snapshot| self.next.extend(snapshot.parent)))
     }
 }
 
@@ -59,7 +68,12 @@ impl Repository {
     }
 
     pub(crate) fn history(&self, tips: impl IntoIterator<Item = SnapshotId>) -> History {
-        History { store: Arc::clone(&self.store), next: tips.into_iter().collect(), seen: HashSet::new() }
+        History {
+            store: Arc::clone(&self.store),
+            next: tips.into_iter().collect(),
+            seen: HashSet::new(),
+            records: HashMap::new(),
+        }
     }
 
     /// Every snapshot that a ref pointed at in any of these log entries.

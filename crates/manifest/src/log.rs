@@ -4,6 +4,7 @@
 //! as a deleted number would be open to a writer who still takes it for the next.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -20,7 +21,7 @@ pub(crate) const HINT: &str = "head";
 const KIND: u8 = b'L';
 
 /// Refs that an entry lists as changed since its checkpoint. With more, it becomes a checkpoint itself.
-const MAX_RECENT: usize = 16;
+const MAX_LISTED: usize = 16;
 
 /// Tries at creating one entry that neither lands nor is found taken.
 const CREATE_TRIES: u32 = 5;
@@ -50,6 +51,8 @@ pub(crate) struct Entry {
     pub(crate) number: u64,
     /// Tells a writer whose reply was lost whether the entry is its own.
     nonce: Id,
+    /// Features that a writer or a collector must know, though a reader need not. None is defined.
+    write_features: u64,
     /// Sessions that opened before this entry can't commit.
     pub(crate) horizon: u64,
     expiries: Vec<Expiry>,
@@ -71,6 +74,7 @@ impl Entry {
         let mut to = Encoder::record(KIND);
         to.uint(self.number);
         to.id(self.nonce);
+        to.uint(self.write_features);
         to.uint(self.horizon);
         to.list(&self.expiries, |to, expiry| {
             to.uint(expiry.number);
@@ -82,6 +86,7 @@ impl Entry {
             to.uint(target.map_or(0, |target| target.kind as u64));
             target.inspect(|target| to.id(target.snapshot.0));
         });
+        to.no_extras();
         to.into_record()
     }
 
@@ -98,11 +103,18 @@ impl Entry {
         let entry = Self {
             number: from.uint()?,
             nonce: from.id()?,
+            write_features: from.uint()?,
             horizon: from.uint()?,
             expiries: from.list(|from| Ok(Expiry { number: from.uint()?, time: from.int()? }))?,
             checkpoint: from.uint()?,
-            listed: from.list(|from| Ok((from.text()?, target(from)?)))?,
+            listed: {
+                let listed: Vec<_> =
+                    from.list_of_at_most(1 << 24, |from| Ok((from.text()?, target(from)?)))?;
+                ensure(listed.is_sorted_by(|a, b| a.0 < b.0), "its refs are out of order")?;
+                BTreeMap::from_iter(listed)
+            },
         };
+        from.skip_extras()?;
         let is_sound = entry.horizon.max(entry.checkpoint) <= entry.number && entry.number < 1 << 62;
         ensure(is_sound, "its numbers are out of range").map(|()| entry)
     }
@@ -115,7 +127,11 @@ impl Head {
             None => self.refs.remove(name),
         };
         self.entry.listed.insert(name.to_owned(), target);
-        if self.entry.listed.len() > MAX_RECENT {
+    }
+
+    /// Lists all refs if they are few, which saves readers a request, or if many have changed.
+    fn consider_checkpoint(&mut self) {
+        if self.refs.len() <= MAX_LISTED || self.entry.listed.len() > MAX_LISTED {
             self.entry.checkpoint = self.entry.number;
             self.entry.listed =
                 self.refs.iter().map(|(name, &target)| (name.clone(), Some(target))).collect();
@@ -178,7 +194,14 @@ impl Log {
     pub(crate) fn resolve(&self, entry: Entry) -> Result<Head> {
         let mut refs = BTreeMap::new();
         if entry.checkpoint != entry.number {
-            refs = self.entry(entry.checkpoint)?.listed;
+            let checkpoint = self.entry(entry.checkpoint)?;
+            if checkpoint.checkpoint != checkpoint.number {
+                return Err(corrupt(
+                    self.store.describe(&key(entry.number)),
+                    "names an entry that is no checkpoint",
+                ));
+            }
+            refs = checkpoint.listed;
         }
         refs.extend(entry.listed.clone());
         let refs = refs.into_iter().filter_map(|(name, target)| Some((name, target?))).collect();
@@ -194,6 +217,25 @@ impl Log {
             Some(known) if known.entry.number == newest.number => Ok(known),
             _ => Ok(self.remember(self.resolve(newest)?)),
         }
+    }
+
+    /// The horizon, as far as it is known without asking the store.
+    pub(crate) fn known_horizon(&self) -> u64 {
+        lock(&self.known).as_ref().map_or(0, |head| head.entry.horizon)
+    }
+
+    /// Checks that no entry is missing. A gap, as an interrupted copy leaves, hides the entries after it.
+    pub(crate) fn check_whole(&self) -> Result<()> {
+        let mut numbers = Vec::new();
+        self.store.list(FOLDER, &mut |found| {
+            numbers.extend(crate::path::split(found).1.parse().ok().filter(|&number| key(number) == found));
+            ControlFlow::Continue(())
+        })?;
+        numbers.sort_unstable();
+        // A listing may miss an entry that is created meanwhile, so each gap is looked at again.
+        let mut gaps =
+            [0].into_iter().chain(numbers.iter().map(|number: &u64| number.saturating_add(1))).zip(&numbers);
+        gaps.try_for_each(|(from, &to)| (from..to).try_for_each(|number| self.entry(number).map(drop)))
     }
 
     /// An entry to start looking from. The hint is only a shortcut: it may be absent, old or damaged.
@@ -248,7 +290,12 @@ impl Log {
 
     /// Creates an entry; `None` if its number is taken.
     pub(crate) fn publish(&self, mut head: Head) -> Result<Option<Arc<Head>>> {
+        if let features @ 1.. = head.entry.write_features {
+            let what = format!("the features {features:#x}, which a writer must know");
+            return Err(Fault::Newer(what).at(self.store.describe("")));
+        }
         head.entry.nonce = Id::random()?;
+        head.consider_checkpoint();
         if !self.create(&head.entry)? {
             return Ok(None);
         }

@@ -83,6 +83,12 @@ impl Manifest {
         Bounds::new(self.origin.clone(), self.point(&last?))
     }
 
+    /// Whether the tree has the grid's axes, and shows nothing outside it.
+    pub(crate) fn fits(&self, grid: &ChunkGrid) -> bool {
+        let is_inside = |root: &Edge| self.bounds(grid).is_some_and(|all| all.encloses(&root.clip));
+        grid.shape().len() == self.origin.len() && self.root.as_ref().is_none_or(is_inside)
+    }
+
     pub(crate) fn everywhere(&self) -> Bounds {
         Bounds::everything(self.origin.len())
     }
@@ -191,11 +197,12 @@ impl Manifest {
         self.origin.encode(to);
         self.moved.encode(to);
         to.option(self.root.as_ref(), |to, root| root.encode(to));
+        to.no_extras();
     }
 
     pub(crate) fn decode(from: &mut Decoder, format: ZarrFormat) -> Decoded<Self> {
         let (id, rank) = (from.id()?, from.rank()?);
-        Ok(Self {
+        let manifest = Self {
             id,
             format,
             origin: Point::decode(from, rank)?,
@@ -204,6 +211,7 @@ impl Manifest {
             edits: BTreeMap::new(),
             edit_bytes: 0,
             metadata: OnceLock::new(),
-        })
+        };
+        from.skip_extras().map(|()| manifest)
     }
 }

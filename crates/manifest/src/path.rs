@@ -39,3 +39,8 @@ pub(crate) fn within<'a, T>(
 ) -> impl Iterator<Item = (&'a String, &'a T)> + use<'a, T> {
     map.get_key_value(path).filter(|_| !path.is_empty()).into_iter().chain(under(map, path))
 }
+
+/// The same on every system, so that what one can write, all can read.
+pub(crate) fn is_key(key: &str) -> bool {
+    !key.contains('\0') && !key.split('/').any(|name| matches!(name, "" | "." | ".."))
+}

@@ -39,7 +39,8 @@ impl<'a, F: FnMut(Found) -> Result<()>> Reach<'a, F> {
         let objects = self.objects;
         self.block(&snapshot.changes, objects.get_block(&snapshot.changes, crate::changes::Changes::decode))?;
         let pages = self.block(&snapshot.catalog, objects.get_block(&snapshot.catalog, decode_page_list))?;
-        let pages = pages.iter().flatten().filter(|page| self.pages.insert((*page).clone()));
+        let pages =
+            pages.iter().flatten().map(|(_, page)| page).filter(|page| self.pages.insert((*page).clone()));
         let mut edges = Vec::new();
         for (page, entries) in
             parallel::map(&*objects.store, pages, |page| Ok((page, objects.get_block(page, decode_page))))?

@@ -215,15 +215,18 @@ impl Repository {
         at: &Version,
         allowed: impl Fn(&Head) -> Result<()>,
     ) -> Result<SnapshotId> {
-        let head = self.log.append(|head| {
-            allowed(head)?;
+        // The walk may be long, and its answer holds for as long as the horizon does.
+        let mut protected = None;
+        let head = self.log.append(|head| { allowed(head)?;
             let snapshot = self.readable(head, at)?.id;
-            if !self.is_protected(head, snapshot)? {
+            let question = Some((snapshot, head.entry.horizon));
+ if protected != question && !self.is_protected(head, snapshot)? {
                 return Err(Error::Expired(format!(
                     "no branch or tag leads to snapshot {snapshot}, and a collection has passed it; use another"
                 )));
             }
-            head.set_ref(name, Some(Ref { kind, snapshot }));
+            protected = question;
+ head.set_ref(name, Some(Ref { kind, snapshot }));
             Ok(())
         })?;
         head.lookup(kind, name)

@@ -9,7 +9,7 @@ use crate::catalog::Catalog;
 use crate::changes::Changes;
 use crate::id::Id;
 use crate::log::{self, Head, Log, Ref, RefKind};
-use crate::objects::{Folder, Objects};
+use crate::objects::Objects;
 use crate::session::Mode;
 use crate::snapshot::{self, Snapshot};
 use crate::{Error, Result, Session, SnapshotId, Version, wire};
@@ -50,16 +50,18 @@ impl Repository {
         if Self::exists(&*store)? {
             return Err(taken());
         }
-        // Its own names may be left by a create that failed, or belong to one that is under way.
-        let own = [log::FOLDER, log::HINT, snapshot::FOLDER, Folder::Data.name(), Folder::Index.name()];
+        // A create that failed leaves only a commit record. Anything else may be a repository in part.
         let listing = store.list_dir("")?;
-        if let Some(name) =
-            listing.objects.iter().chain(&listing.folders).find(|name| !own.contains(&name.as_str()))
-        {
-            return Err(Error::Invalid(format!(
-                "{place} holds {name:?}; a repository needs an empty place. To version a Zarr store, \
-                 import it into a new repository"
-            )));
+        for name in listing.objects.iter().chain(&listing.folders).filter(|&name| name != snapshot::FOLDER) {
+            if name != log::FOLDER || !store.list_dir(name)?.objects.is_empty() {
+                return Err(if Self::exists(&*store)? {
+                    taken()
+                } else {
+                    Error::Invalid(format!(
+                        "{place} holds {name:?}, and a repository needs an empty place; choose one, and import into it"
+                    ))
+                });
+            }
         }
         let objects = Objects::new(Arc::clone(&store), 0);
         let first = Snapshot {

@@ -79,6 +79,7 @@ impl Snapshot {
         to.text(&json::print_line(&self.metadata.clone().into()));
         self.catalog.encode(&mut to);
         self.changes.encode(&mut to);
+        to.no_extras();
         let bytes = to.into_record()?;
         // Metadata that is nested too deeply to parse must not become a commit that nobody can open.
         wire::record(&bytes, KIND, Self::decode)
@@ -87,7 +88,7 @@ impl Snapshot {
     }
 
     pub(crate) fn decode(from: &mut Decoder) -> Decoded<Self> {
-        Ok(Self {
+        let snapshot = Self {
             id: SnapshotId(from.id()?),
             parent: from.option(Decoder::id)?.map(SnapshotId),
             seen: from.uint()?,
@@ -99,7 +100,8 @@ impl Snapshot {
             },
             catalog: Value::decode(from)?,
             changes: Value::decode(from)?,
-        })
+        };
+        from.skip_extras().map(|()| snapshot)
     }
 
     pub(crate) fn into_info(self, is_expired: bool) -> SnapshotInfo {

@@ -1,7 +1,6 @@
 //! Checking that a repository is whole.
 
 use std::collections::{BTreeSet, HashSet};
-use std::ops::ControlFlow;
 
 use crate::catalog::{decode_page, decode_page_list};
 use crate::changes::Changes;
@@ -33,21 +32,15 @@ impl Repository {
     /// If the store fails. Damage is not an error, but part of the report.
     pub fn verify(&self) -> Result<VerifyReport> {
         let (head, objects, mut report) = (self.log.head()?, self.objects(), VerifyReport::default());
-        // Past a gap, entries would be hidden from whoever looks for the newest.
-        let mut last = head.entry.number;
-        self.store.list(log::FOLDER, &mut |key| {
-            let number = crate::path::split(key).1.parse().ok().filter(|&number| log::key(number) == key);
-            last = last.max(number.unwrap_or(0));
-            ControlFlow::Continue(())
-        })?;
-        let mut numbers = 0..=last;
+        self.log.check_whole().or_else(|error| report.note(error))?;
+        let mut numbers = 0..=head.entry.number;
         while !numbers.is_empty() && report.problems.len() < BATCH {
             let entries =
                 parallel::map(&*self.store, numbers.by_ref().take(BATCH), |at| Ok(self.log.entry(at).err()))?;
             entries.into_iter().flatten().try_for_each(|error| report.note(error))?;
         }
         let mut snapshots = Vec::new();
-        for snapshot in self.history(head.tips()) {
+        for snapshot in self.history(head.tips()).with_records(self.records()?) {
             match snapshot {
                 Ok(snapshot) => snapshots.extend((!head.is_expired(&snapshot)).then_some(snapshot)),
                 Err(error) => report.note(error)?,

@@ -89,6 +89,11 @@ impl Encoder {
         items.for_each(|item| write(self, item));
     }
 
+    /// Ends a structure to which later versions may add fields that older readers can skip.
+    pub(crate) fn no_extras(&mut self) {
+        self.uint(0);
+    }
+
     /// Appends what another encoder holds.
     pub(crate) fn append(&mut self, other: &Self) {
         self.0.extend_from_slice(&other.0);
@@ -180,6 +185,10 @@ impl<'a> Decoder<'a> {
     pub(crate) fn int(&mut self) -> Decoded<i64> {
         let folded = self.uint()?;
         Ok((folded >> 1) as i64 ^ -((folded & 1) as i64))
+    }
+
+    pub(crate) fn skip_extras(&mut self) -> Decoded<()> {
+        self.list(|from| from.uint().and_then(|_tag| from.bytes()).map(drop))
     }
 
     pub(crate) fn rank(&mut self) -> Decoded<usize> {

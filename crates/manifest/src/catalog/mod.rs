@@ -76,7 +76,7 @@ impl Catalog {
         let document = self.files.get(&key).map(|value| objects.get(value)).transpose()?.unwrap_or_default();
         let metadata = parse_array(manifest.format, &document)
             .map_err(|cause| zarr_array::Error::metadata(place(), cause))?
-            .filter(|metadata| metadata.shape().len() == manifest.origin.len())
+            .filter(|metadata| manifest.fits(metadata.layout().write_grid()))
             .ok_or_else(|| corrupt(place(), "doesn't describe the array that the snapshot holds"))?;
         Ok(manifest.metadata.get_or_init(|| Arc::new(metadata)))
     }

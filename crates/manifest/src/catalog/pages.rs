@@ -3,16 +3,20 @@
 use std::sync::Arc;
 
 use super::Catalog;
-use crate::error::corrupt;
+use crate::error::{corrupt, invalid};
 use crate::manifest::{Manifest, document_format};
 use crate::objects::{Objects, Value};
-use crate::path::split;
-use crate::wire::{Decoded, Decoder, Encoder, Fault};
+use crate::path::{is_key, split};
+use crate::wire::{Decoded, Decoder, Encoder, Fault, ensure};
 use crate::{Result, parallel};
 
 /// A page is cut into pieces of this size once it has twice as much. Documents are much alike, so a piece
 /// compresses to about 2 KiB.
 const PAGE_BYTES: usize = 16 << 10;
+
+/// What a reader accepts. A page that is cut as above stays far below the second.
+const MAX_PAGES: u64 = 1 << 20;
+const MAX_ENTRIES: u64 = 1 << 16;
 
 /// A catalog as it was last loaded or saved.
 #[derive(Debug, Default)]
@@ -35,12 +39,14 @@ pub(crate) struct Entry {
     pub(crate) manifest: Option<Manifest>,
 }
 
-pub(crate) fn decode_page_list(from: &mut Decoder) -> Decoded<Vec<Value>> {
-    from.list(Value::decode)
+/// Each page with its first key, so that a reader may load only those that it needs.
+pub(crate) fn decode_page_list(from: &mut Decoder) -> Decoded<Vec<(String, Value)>> {
+    let pages: Vec<_> = from.list_of_at_most(MAX_PAGES, |from| Ok((from.text()?, Value::decode(from)?)))?;
+    ensure(pages.is_sorted_by(|a, b| a.0 < b.0), "its pages are out of order").map(|()| pages)
 }
 
 pub(crate) fn decode_page(from: &mut Decoder) -> Decoded<Vec<Entry>> {
-    from.list(|from| {
+    from.list_of_at_most(MAX_ENTRIES, |from| {
         let (key, value) = (from.text()?, Value::decode(from)?);
         let format = || document_format(split(&key).1).ok_or(Fault::Malformed("an array has no document"));
         let manifest = from.option(|from| Manifest::decode(from, format()?))?;
@@ -50,26 +56,33 @@ pub(crate) fn decode_page(from: &mut Decoder) -> Decoded<Vec<Entry>> {
 
 impl Catalog {
     pub(crate) fn load(objects: &Objects, list: &Value) -> Result<Self> {
-        let loaded = parallel::map(&*objects.store, objects.get_block(list, decode_page_list)?, |value| {
-            let page = objects.get_block(&value, |from| Ok((Arc::from(from.rest()), decode_page(from)?)));
-            page.map(|page| (value, page))
-        })?;
+        let loaded = parallel::map(
+            &*objects.store,
+            objects.get_block(list, decode_page_list)?,
+            |(first_key, value)| {
+                let (bytes, entries) = objects.get_block(&value, |from| {
+                    let (bytes, entries) = (Arc::from(from.rest()), decode_page(from)?);
+                    let starts_right = entries.first().is_some_and(|entry| entry.key == first_key);
+                    ensure(starts_right, "a page is not the one that is listed").map(|()| (bytes, entries))
+                })?;
+                Ok((Page { first_key, bytes, value }, entries))
+            },
+        )?;
         let (mut catalog, mut pages) = (Self::default(), Vec::new());
-        for (value, (bytes, entries)) in loaded {
-            let first_key = entries.first().map(|entry| entry.key.clone()).unwrap_or_default();
+        for (page, entries) in loaded {
             for Entry { key, value: content, manifest } in entries {
                 let is_next = catalog.files.last_key_value().is_none_or(|(last, _)| *last < key);
                 // An export writes to these keys, so none may lead out of its folder.
-                if !is_next || zarr_array::store::check_key(&key, String::new).is_err() {
+                if !is_next || !is_key(&key) {
                     return Err(corrupt(
-                        objects.describe(&value),
+                        objects.describe(&page.value),
                         "holds a key that is invalid or out of order",
                     ));
                 }
                 catalog.arrays.extend(manifest.map(|manifest| (split(&key).0.to_owned(), manifest.into())));
                 catalog.files.insert(key, content);
             }
-            pages.push(Page { first_key, bytes, value });
+            pages.push(page);
         }
         catalog.stored = Arc::new(Stored { pages, list: Some(list.clone()) });
         Ok(catalog)
@@ -102,8 +115,14 @@ impl Catalog {
         if let Some(list) = self.stored.list.as_ref().filter(|_| is_same) {
             return Ok(list.clone());
         }
+        if pages.len() as u64 > MAX_PAGES {
+            return Err(invalid!("the hierarchy has too much metadata for one repository; split it"));
+        }
         let mut list = Encoder::default();
-        list.list(&pages, |to, page| page.value.encode(to));
+        list.list(&pages, |to, page| {
+            to.text(&page.first_key);
+            page.value.encode(to);
+        });
         let list = objects.put_block(&list)?;
         self.stored = Arc::new(Stored { pages, list: Some(list.clone()) });
         Ok(list)

@@ -47,6 +47,10 @@ impl Objects {
         Self { store, nodes: NodeCache::default(), epoch: epoch.into(), packs: Packs::default() }
     }
 
+    pub(crate) fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Relaxed)
+    }
+
     /// Sets the log number that new objects are named after.
     pub(crate) fn set_epoch(&self, epoch: u64) {
         self.epoch.store(epoch, Ordering::Relaxed);
@@ -114,7 +118,10 @@ impl Objects {
             return Ok(Value::Inline(bytes.into()));
         }
         if bytes.len() <= MAX_PACKED {
-            return self.packs.add(&*self.store, lane, bytes, || self.new_object(lane)).map(Value::Stored);
+            return self
+                .packs
+                .add(&*self.store, lane, bytes, self.epoch(), || self.new_object(lane))
+                .map(Value::Stored);
         }
         let mut stream = self.stream(lane)?;
         stream.append(bytes)?;
@@ -135,6 +142,6 @@ impl Objects {
 
     fn new_object(&self, lane: Lane) -> Result<ObjectId> {
         let folder = if lane == Lane::Index { Folder::Index } else { Folder::Data };
-        Ok(ObjectId { folder, epoch: self.epoch.load(Ordering::Relaxed), random: Id::random()? })
+        Ok(ObjectId { folder, epoch: self.epoch(), random: Id::random()? })
     }
 }

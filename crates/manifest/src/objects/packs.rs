@@ -63,6 +63,7 @@ impl Packs {
         store: &dyn Store,
         lane: Lane,
         bytes: &[u8],
+        epoch: u64,
         new_object: impl FnOnce() -> Result<ObjectId>,
     ) -> Result<Extent> {
         let mut state = lock(&self.state);
@@ -77,6 +78,10 @@ impl Packs {
             }
             self.upload_one(store, state)?;
             state = lock(&self.state);
+        }
+        // A fork may have opened it before the session's last commit, and collection would take it for old.
+        if state.open.get(&lane).is_some_and(|open| open.epoch != epoch) {
+            state.close(lane);
         }
         let id = state.open.get(&lane).copied().map_or_else(new_object, Ok)?;
         state.open.insert(lane, id);

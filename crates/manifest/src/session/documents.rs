@@ -3,14 +3,16 @@
 
 use std::sync::Arc;
 
+use zarr_array::store::join_key;
 use zarr_meta::json::Value as Json;
-use zarr_meta::{ArrayMetadata, CodecSpec, GridAxis};
+use zarr_meta::{ArrayMetadata, CodecSpec, GridAxis, ZarrFormat};
 
-use super::shift::edges_of;
+use super::shift::{edges_of, widened_axes};
 use super::{Session, State};
 use crate::Result;
+use crate::catalog::Catalog;
 use crate::error::invalid;
-use crate::manifest::{Manifest, document_format, parse_array};
+use crate::manifest::{Manifest, document_format, document_name, parse_array};
 use crate::objects::{Lane, Objects, Value};
 use crate::path::{relative, split, under};
 
@@ -24,6 +26,20 @@ impl Session {
         } else {
             self.objects().put(Lane::Files, bytes)
         }
+    }
+
+    /// Whether an array has a second document beside `key`, and what that describes.
+    pub(super) fn other_document(
+        &self,
+        catalog: &Catalog,
+        key: &str,
+    ) -> Result<Option<Option<Arc<ArrayMetadata>>>> {
+        let (path, name) = split(key);
+        let format =
+            if document_format(name) == Some(ZarrFormat::V2) { ZarrFormat::V3 } else { ZarrFormat::V2 };
+        let other = catalog.files.get(&join_key(path, document_name(format)));
+        let bytes = other.map(|value| self.objects().get(value)).transpose()?;
+        Ok(bytes.map(|bytes| parse_array(format, &bytes).ok().flatten().map(Arc::new)))
     }
 
     pub(super) fn set_document(&self, key: &str, bytes: &[u8]) -> Result<()> {
@@ -49,8 +65,10 @@ impl Session {
         let mut state = self.writing()?;
         match new {
             _ if state.describes_array(key) => state.redescribe(objects, path, new)?,
-            // Beside the document of the other Zarr version, this one is only a file.
+
             Some(new) if !state.catalog.arrays.contains_key(path) => state.create_array(path, new)?,
+            // Where both versions of Zarr describe an array, readers go by v3.
+            Some(new) if new.format() == ZarrFormat::V3 => state.hand_over(objects, path, Some(new))?,
             _ => {}
         }
         state.edit_file(key, Some(value));
@@ -62,6 +80,27 @@ impl State {
     fn describes_array(&self, key: &str) -> bool {
         let path = split(key).0;
         self.catalog.arrays.get(path).is_some_and(|manifest| manifest.document_key(path) == key)
+    }
+
+    /// Gives an array's chunks to its other document by their keys, as a plain store would. That is how a
+    /// migration from Zarr v2 keeps them.
+    pub(super) fn hand_over(
+        &mut self,
+        objects: &Objects,
+        path: &str,
+        to: Option<Arc<ArrayMetadata>>,
+    ) -> Result<()> {
+        let (manifest, keys) =
+            (self.catalog.manifest(path)?, self.catalog.metadata(objects, path)?.key_encoding());
+        let as_file = |(point, value)| (join_key(path, &keys.key(&manifest.chunk(&point))), value);
+        let files = manifest
+            .chunks(objects, &manifest.everywhere())
+            .map(|chunk| chunk.map(as_file))
+            .collect::<Result<Vec<_>>>()?;
+        self.catalog.arrays.remove(path);
+        self.catalog.files.extend(files);
+        self.changes.claim(path);
+        to.map_or(Ok(()), |metadata| self.create_array(path, metadata))
     }
 
     fn create_array(&mut self, path: &str, metadata: Arc<ArrayMetadata>) -> Result<()> {
@@ -133,11 +172,25 @@ impl State {
         let old = self.catalog.metadata(objects, path)?;
         let mut axes = old.layout().write_grid().axes().iter().zip(new.layout().write_grid().axes());
         let is_cut = axes.any(|(old, new)| new.length() < old.length() || first_recut(old, new).is_some());
+        let is_renamed = old.dimension_names() != new.dimension_names();
         let fresh_id = (old.fill_value() != new.fill_value()).then(crate::id::Id::random).transpose()?;
-        let (manifest, offsets) = (self.catalog.manifest_mut(path)?, vec![0; new.shape().len()]);
+        let (old_grid, offsets) = (old.layout().write_grid(), vec![0; new.shape().len()]);
+        // Another writer's last chunks may hold anything in the overhang that comes into view.
+        let all = self.catalog.manifest(path)?.bounds(old_grid);
+        let border = |axis: usize| all.as_ref().and_then(|all| all.slab(axis, all.high[axis], i64::MAX));
+        let borders = Vec::from_iter(
+            widened_axes(old_grid, new.layout().write_grid(), &offsets).into_iter().filter_map(border),
+        );
+        if fresh_id.is_some() && !borders.is_empty() {
+            return Err(invalid!(
+                "this document changes both the fill value and the shape; change one at a time"
+            ));
+        }
+        let manifest = self.catalog.manifest_mut(path)?;
         manifest.relocate(new, &offsets)?;
         manifest.id = fresh_id.unwrap_or(manifest.id);
-        if is_cut || fresh_id.is_some() {
+        borders.into_iter().for_each(|border| self.changes.touch_chunks(path, border));
+        if is_cut || is_renamed || fresh_id.is_some() {
             self.changes.claim(path);
         }
         Ok(())

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use zarr_array::store::check_key;
-
 use super::{Session, State};
 use crate::catalog::Target;
 use crate::error::invalid;
 use crate::manifest::document_format;
 use crate::objects::{Lane, Objects, Value};
-use crate::path::split;
+use crate::path::{is_key, split};
 use crate::{Result, tree};
 
 /// Bytes that a repository already holds, which any number of keys and snapshots can share.
@@ -36,7 +34,7 @@ impl Session {
     }
 
     /// Sets a key to bytes that the repository already holds, without copying them. For collection, the
-    /// session then counts as being as old as the one that wrote them.
+    /// session then counts as being as old as the one that wrote them. Bytes that a collection has passed are copied.
     ///
     /// # Errors
     /// As [`put`](zarr_array::store::Store::put), and if the value is another repository's.
@@ -49,14 +47,18 @@ impl Session {
         if !Arc::ptr_eq(&stored.writer, &self.0.objects) {
             stored.writer.flush()?;
         }
+        let is_old =
+            stored.value.object().is_some_and(|object| object.epoch < self.0.repository.log.known_horizon());
         match self.lane(key)? {
-            None => self.set(key, &self.objects().get(&stored.value)?),
-            Some(_) => self.insert(key, stored.value.clone()),
+            Some(_) if !is_old => self.insert(key, stored.value.clone()),
+            _ => self.set(key, &self.objects().get(&stored.value)?),
         }
     }
 
     pub(super) fn check_key(&self, key: &str) -> Result<()> {
-        Ok(check_key(key, || self.objects().store.describe(""))?)
+        let problem =
+            || invalid!("{key:?} is not a valid key; use names joined by `/`, none empty, `.` or `..`");
+        is_key(key).then_some(()).ok_or_else(problem)
     }
 
     pub(super) fn find(&self, key: &str) -> Result<Option<Value>> {
@@ -110,7 +112,11 @@ impl Session {
         let path = split(key).0;
         // Chunks mean nothing without their array, and there may be millions to keep otherwise.
         if state.catalog.arrays.get(path).is_some_and(|manifest| manifest.document_key(path) == key) {
-            state.catalog.arrays.remove(path);
+            let other = self.other_document(&state.catalog, key)?;
+            match other {
+                Some(metadata) => state.hand_over(self.objects(), path, metadata)?,
+                None => drop(state.catalog.arrays.remove(path)),
+            }
             state.changes.claim(path);
         }
         state.edit(self.objects(), key, None)
@@ -129,7 +135,7 @@ impl State {
                     self.edit_bytes = 0;
                 }
                 self.depend_on(value.as_ref());
-                self.changes.touch_chunk(array, &point);
+                self.changes.touch_chunks(array, tree::Bounds::point(&point));
                 let manifest = self.catalog.manifest_mut(array)?;
                 let before = manifest.edit_bytes();
                 manifest.set(point, value);

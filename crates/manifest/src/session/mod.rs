@@ -20,7 +20,7 @@ pub use self::commit::CommitOptions;
 pub(crate) use self::fork::Parcel;
 pub use self::keys::StoredValue;
 pub use self::roll::{Roll, RollReport};
-pub(crate) use self::shift::edges_of;
+pub(crate) use self::shift::{edges_of, widened_axes};
 use crate::catalog::Catalog;
 use crate::changes::Changes;
 use crate::id::Id;
@@ -186,7 +186,10 @@ impl Session {
         let mut state = self.writing()?;
         let snapshot = Snapshot::load(&*self.objects().store, state.base)?;
         let catalog = Catalog::load(self.objects(), &snapshot.catalog)?;
-        *state = State { memory: state.memory, ..State::new(state.base, state.epoch, catalog, Vec::new()) };
+        *state = State {
+            memory: state.memory,
+            ..State::new(state.base, self.objects().epoch(), catalog, Vec::new())
+        };
         Ok(())
     }
 

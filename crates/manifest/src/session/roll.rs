@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::{Array, Raw};
-use zarr_meta::{ArrayMetadata, GridAxis, Region, text};
+use zarr_meta::{ArrayMetadata, GridAxis, Region, json, text};
 
 use super::Session;
 use super::shift::{AxisMove, edges_of, moved, runs, total};
 use crate::error::invalid;
-use crate::path::within;
+use crate::path::{split, under, within};
 use crate::{Error, Result};
 
 /// Arrays up to this size are rewritten where a roll doesn't fit their chunks. It is meant for coordinates.
@@ -191,6 +191,7 @@ impl Session {
                 report.rewritten.push(member.path);
             }
         }
+        draft.state_mut().changes.rolls.insert(roll.group.trim_matches('/').to_owned());
         self.merge([&draft])?;
         Ok(report)
     }
@@ -200,6 +201,7 @@ impl Session {
         let (group, dimension) = (roll.group.trim_matches('/'), roll.dimension.as_str());
         let paths: Vec<_> =
             within(&self.state().catalog.arrays, group).map(|(path, _)| path.clone()).collect();
+        self.check_all_known(group, dimension)?;
         let (mut members, mut names) = (Vec::new(), BTreeSet::new());
         for path in paths {
             // In Zarr v2 the names are in the attributes, which the catalog doesn't parse.
@@ -231,6 +233,30 @@ impl Session {
         }
         drop(lengths);
         Ok((members, length))
+    }
+
+    /// The chunks of an array that zgrid can't parse are plain files, which a roll would leave behind.
+    fn check_all_known(&self, group: &str, dimension: &str) -> Result<()> {
+        let state = self.state();
+        for (key, value) in under(&state.catalog.files, group) {
+            let (path, name) = split(key);
+            if !matches!(name, "zarr.json" | ".zattrs") || state.catalog.arrays.contains_key(path) {
+                continue;
+            }
+            let document = json::parse(&self.objects().get(value)?).unwrap_or_default();
+            let names = [
+                &document["dimension_names"],
+                &document["attributes"]["_ARRAY_DIMENSIONS"],
+                &document["_ARRAY_DIMENSIONS"],
+            ];
+            if names.iter().filter_map(|names| names.as_array()).flatten().any(|name| name == dimension) {
+                return Err(invalid!(
+                    "{path:?} has the dimension {dimension:?}, but zgrid can't read its metadata and so can't roll \
+                     it; move it out of the group"
+                ));
+            }
+        }
+        Ok(())
     }
 
     fn rewrite(&self, member: &Member, step: &Step) -> Result<()> {

@@ -32,6 +32,17 @@ pub(crate) fn edges_of(axis: &GridAxis, chunks: Range<u64>) -> Vec<Run> {
     runs.filter(|run| run.count > 0).collect()
 }
 
+/// The axes on which `new` shows more of the last chunks of `old`, once they have moved by `offsets`.
+pub(crate) fn widened_axes(old: &ChunkGrid, new: &ChunkGrid, offsets: &[i64]) -> Vec<usize> {
+    let shows_more = |axis: usize| {
+        let (old, new) = (old.axes().get(axis)?, new.axes().get(axis)?);
+        let last = old.chunk_count().checked_sub(1)?;
+        let (before, after) = (old.span(last)?, new.span(last.checked_add_signed(offsets[axis])?)?);
+        (after.end - after.start > before.end - before.start).then_some(axis)
+    };
+    (0..offsets.len()).filter_map(shows_more).collect()
+}
+
 pub(super) fn total(runs: &[Run]) -> u64 {
     runs.iter().fold(0, |sum, run| sum.saturating_add(run.edge.saturating_mul(run.count)))
 }
@@ -103,8 +114,8 @@ impl Session {
     /// axis moved. Chunks that leave the array are gone, and vacated places read as the fill value.
     ///
     /// Offsets count stored chunks: shards, if the array has them. On a rectilinear axis the edges move with
-    /// their chunks, and the vacated places take the edges that left. Handles on such an array must be
-    /// opened again.
+    /// their chunks, and the vacated places take the edges that left. An [`Array`] follows that by
+    /// itself; another library's handle must be opened again.
     ///
     /// No chunk is read or written, unless the overhang of a last chunk comes into view. That is blanked.
     ///
@@ -192,13 +203,7 @@ impl Session {
     /// moved by `offsets`. That changes no value, so nothing needs undoing if the move then fails.
     pub(super) fn blank_what_shows(&self, path: &str, new: &ArrayMetadata, offsets: &[i64]) -> Result<()> {
         let old = Arc::clone(self.state().catalog.metadata(self.objects(), path)?);
-        let axes = old.layout().write_grid().axes().iter().zip(new.layout().write_grid().axes());
-        let shows_more = |((old, new), &offset): ((&GridAxis, &GridAxis), &i64)| {
-            let last = old.chunk_count().checked_sub(1)?;
-            let (before, after) = (old.span(last)?, new.span(last.checked_add_signed(offset)?)?);
-            (after.end - after.start > before.end - before.start).then_some(())
-        };
-        self.blank(path, axes.zip(offsets).enumerate().filter_map(|(at, axis)| shows_more(axis).map(|()| at)))
+        self.blank(path, widened_axes(old.layout().write_grid(), new.layout().write_grid(), offsets))
     }
 
     pub(super) fn blank(&self, path: &str, axes: impl IntoIterator<Item = usize>) -> Result<()> {

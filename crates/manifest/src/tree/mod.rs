@@ -9,6 +9,8 @@ mod cache;
 mod node;
 mod rewrite;
 mod space;
+#[cfg(test)]
+mod tests;
 mod walk;
 
 use std::sync::Arc;

@@ -6,10 +6,11 @@ use super::{Bounds, Edge, Node, Point, load};
 use crate::objects::{Objects, Value};
 use crate::{Result, parallel};
 
-/// Chunks in a leaf. Every edit copies a leaf, so leaves are small: about 2 KiB stored.
-const LEAF_ITEMS: usize = 256;
+/// Chunks in a leaf. Every edit copies a leaf, so leaves are small: about 2 KiB stored. Unit tests use
+/// tiny nodes, to get tall trees.
+const LEAF_ITEMS: usize = if cfg!(test) { 4 } else { 256 };
 /// Edges in a branch. Two levels of them reach ten million chunks.
-const BRANCH_ITEMS: usize = 512;
+const BRANCH_ITEMS: usize = if cfg!(test) { 4 } else { 512 };
 /// Nodes that are fetched together, and the most whose items are pooled before they are cut anew.
 const BATCH: usize = 16;
 

@@ -180,7 +180,19 @@ impl Array {
     }
 
     pub(crate) fn state(&self) -> Arc<State> {
-        lock(&self.shared.state).clone()
+        let held = lock(&self.shared.state).clone();
+        // A shift in a versioned store moves listed edges, and the old ones would name the wrong elements.
+        // The document is in memory there. If it is gone, the operation itself will find out.
+        if !held.metadata.layout().is_regular()
+            && !self.store().wants_consolidated_metadata()
+            && let Ok(NodeMetadata::Array(stored)) = hierarchy::load(&**self.store(), self.path())
+            && stored.layout() != held.metadata.layout()
+        {
+            let state = State::new(stored);
+            *lock(&self.shared.state) = state.clone();
+            return state;
+        }
+        held
     }
 
     fn id(&self) -> NodeId {

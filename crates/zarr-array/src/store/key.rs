@@ -3,8 +3,7 @@
 use super::{StoreError, StoreErrorKind, StoreResult};
 
 /// Refuses a key that could name something outside its store.
-#[doc(hidden)]
-pub fn check_key(key: &str, store: impl FnOnce() -> String) -> StoreResult<()> {
+pub(super) fn check_key(key: &str, store: impl FnOnce() -> String) -> StoreResult<()> {
     // Windows reads a backslash as a separator, and a colon as a drive or a stream.
     let reserved = |byte: u8| byte == 0 || (cfg!(windows) && matches!(byte, b'\\' | b':'));
     if key.as_bytes().split(|&byte| byte == b'/').any(|part| matches!(part, b"" | b"." | b".."))

@@ -25,7 +25,6 @@ pub use interface::{
     ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreExt,
     StoreResult, join_key,
 };
-pub use key::check_key;
 pub use local::LocalStore;
 pub use memory::MemoryStore;
 #[cfg(feature = "object-store")]

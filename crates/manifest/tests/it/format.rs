@@ -1,0 +1,144 @@
+//! The stored format. `tests/v1.repo` was written by version 1, and must stay readable for good.
+
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+
+use zarr_array::store::{LocalStore, MemoryStore, PutMode, Store, StoreExt};
+use zarr_manifest::{CommitOptions, Error, Repository};
+
+use crate::{assert_says, counting, ints, main_of, no_grace, open, values_at};
+
+fn fixture() -> LocalStore {
+    LocalStore::new(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/v1.repo"))
+}
+
+fn large() -> Vec<u8> {
+    (0..40_000u32).map(|at| (at % 251) as u8).collect()
+}
+
+/// Uses every part of the format: trees with branches and clips, every kind of value, an expiry, a horizon,
+/// and refs that differ from a checkpoint.
+fn write(store: Arc<dyn Store>) {
+    let repo = Repository::create(store).unwrap();
+    let session = main_of(&repo);
+    let commit = |message: &str, day: u64| {
+        let metadata = [("day".to_owned(), day.into())].into_iter().collect();
+        let time = UNIX_EPOCH + Duration::from_secs(day * 86_400);
+        session.commit(CommitOptions::new(message).with_time(time).with_metadata(metadata)).unwrap()
+    };
+    counting(&session, "grid", ints(&[30, 20]).chunks([1, 1]).codecs([]));
+    commit("expired", 1);
+    counting(&session, "g/months", ints(&[90]).chunk_edges([[31, 28, 31]]).codecs([]));
+    counting(&session, "g/shards", ints(&[100]).chunks([10]).shards([40]).format(zarr_array::ZarrFormat::V3));
+    session.put("large.bin", &large(), PutMode::Replace).unwrap();
+    let filled = commit("filled", 2);
+    session.shift_array("grid", &[3, -2]).unwrap();
+    session.shift_array("g/months", &[-1]).unwrap();
+    commit("shifted", 3);
+    open(&session, "grid").fill((0, 0), 7).unwrap();
+    commit("written", 4);
+    repo.garbage_collect(&no_grace().with_expiry(UNIX_EPOCH + Duration::from_secs(2 * 86_400))).unwrap();
+    (0..17).for_each(|nth| _ = repo.create_tag(&format!("v{nth}"), filled).unwrap());
+    repo.delete_tag("v0").unwrap();
+}
+
+fn check(store: Arc<dyn Store>) {
+    let repo = Repository::open(store).unwrap();
+    assert_eq!((repo.verify().unwrap().problems, repo.tags().unwrap().len()), ([].into(), 16));
+    let history: Vec<_> = repo.ancestry("main").unwrap().map(Result::unwrap).collect();
+    let states = history.iter().map(|info| (info.message.as_str(), info.is_expired));
+    assert_eq!(
+        Vec::from_iter(states)[..4],
+        [("written", false), ("shifted", false), ("filled", false), ("expired", true)]
+    );
+    assert_eq!(
+        (history[0].time, &history[0].metadata["day"]),
+        (UNIX_EPOCH + Duration::from_secs(4 * 86_400), &4.into())
+    );
+    assert_eq!(values_at(&repo, "v1", "grid"), Vec::from_iter(0..600));
+    let shifted = (0..600).map(|at| if at >= 60 && at % 20 < 18 { at - 58 } else { -1 });
+    assert_eq!(values_at(&repo, history[1].id, "grid"), Vec::from_iter(shifted.clone()));
+    assert_eq!(values_at(&repo, "main", "grid"), Vec::from_iter([7].into_iter().chain(shifted.skip(1))));
+    assert_eq!(values_at(&repo, "main", "g/months"), Vec::from_iter((31..90).chain([-1; 31])));
+    assert_eq!(values_at(&repo, "main", "g/shards"), Vec::from_iter(0..100));
+    assert!(repo.readonly_session("main").unwrap().get("large.bin", 1 << 20).unwrap() == Some(large()));
+    assert_eq!(repo.diff("v1", "main").unwrap().arrays[1].shift, [3, -2]);
+}
+
+#[test]
+fn version_1_is_read() {
+    check(Arc::new(fixture()));
+}
+
+#[test]
+fn the_same_history_is_written_today() {
+    let store = Arc::new(MemoryStore::new());
+    write(store.clone());
+    check(store);
+}
+
+#[test]
+#[ignore = "it made the fixture, and refuses to replace it"]
+fn write_the_fixture() {
+    write(Arc::new(fixture()));
+}
+
+fn change_first_entry(repo: &Repository, change: impl FnOnce(&mut Vec<u8>)) {
+    let key = "log/00000000000000000000";
+    let mut entry = repo.store().get(key, 999).unwrap().unwrap();
+    entry.truncate(entry.len() - 4);
+    change(&mut entry);
+    entry.extend(crc32c::crc32c(&entry).to_le_bytes());
+    repo.store().put(key, &entry, PutMode::Replace).unwrap();
+}
+
+#[test]
+fn later_additions_are_skipped_or_bar_only_writers() {
+    let repo = crate::repo();
+    change_first_entry(&repo, |entry| {
+        entry[21] = 1;
+        entry.splice(entry.len() - 1.., [1, 9, 2, b'h', b'i']);
+    });
+    let repo = Repository::open(repo.store().clone()).unwrap();
+    assert_eq!(repo.verify().unwrap().snapshots, 1);
+    assert_says(repo.garbage_collect(&no_grace()), "which a writer must know");
+}
+
+#[test]
+fn a_later_version_or_feature_is_refused() {
+    for (at, byte, words) in [(6, 2, "version 2 of the repository format"), (7, 4, "features 0x4")] {
+        let repo = crate::repo();
+        change_first_entry(&repo, |entry| entry[at] = byte);
+        let opened = Repository::open(repo.store().clone());
+        assert!(matches!(opened, Err(Error::Unsupported(_))));
+        assert_says(opened, words);
+    }
+}
+
+#[test]
+fn mutated_objects_panic_no_parser() {
+    let (store, mut random, mut seeds) = (fixture(), fastrand::Rng::with_seed(9), Vec::new());
+    for key in store.keys("").unwrap().into_iter().filter(|key| !key.starts_with("data/") && key != "head") {
+        let bytes = store.get(&key, 1 << 20).unwrap().unwrap();
+        if !key.starts_with("index/") {
+            seeds.push(bytes[8..bytes.len() - 4].to_vec());
+            continue;
+        }
+        let mut rest = &bytes[..];
+        while let Ok(len) = zstd::zstd_safe::find_frame_compressed_size(rest).map(|len| len + 4)
+            && !rest.is_empty()
+        {
+            seeds.push(zstd::decode_all(&rest[..len - 4]).unwrap());
+            rest = &rest[len..];
+        }
+    }
+    assert!(seeds.len() > 30);
+    for _ in 0..3000 {
+        let mut bytes = seeds[random.usize(..seeds.len())].clone();
+        for _ in 0..random.usize(1..4) {
+            let reach = if random.bool() { bytes.len().min(30) } else { bytes.len() };
+            bytes[random.usize(..reach)] = [0, 1, 0x7f, 0xff, random.u8(..)][random.usize(..5)];
+        }
+        zarr_manifest::fuzz_parsers(&bytes);
+    }
+}
