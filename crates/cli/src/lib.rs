@@ -16,6 +16,7 @@ mod progress;
 mod read;
 mod rechunk;
 mod rechunk_args;
+mod repo;
 mod table;
 mod verify;
 
@@ -51,6 +52,7 @@ enum Command {
     Read(read::Args),
     Verify(verify::Args),
     Check(check::Args),
+    Repo(repo::Args),
     Completions(completions::Args),
 }
 
@@ -63,6 +65,7 @@ impl Command {
             Self::Read(args) => read::run(args),
             Self::Verify(args) => verify::run(args),
             Self::Check(args) => check::run(args),
+            Self::Repo(args) => repo::run(args),
             Self::Completions(args) => completions::run(args),
         }
     }

@@ -92,7 +92,9 @@ pub(crate) fn run(args: Args) -> Outcome {
         false => error.into(),
     })?;
     if args.job.json {
-        return output::print_json(&report.to_json());
+        let mut object = report.to_json();
+        rechunk.snapshot().inspect(|id| object["snapshot"] = id.to_string().into());
+        return output::print_json(&object);
     }
     output::print(match (args.part, args.stage) {
         (Some((index, count)), Some(stage)) => {
@@ -103,7 +105,10 @@ pub(crate) fn run(args: Args) -> Outcome {
             )
         }
         _ if args.finish => "Published the target".to_owned(),
-        _ => summary(&report),
+        _ => match rechunk.snapshot().zip(rechunk.session().and_then(|session| session.branch())) {
+            Some((id, branch)) => format!("{}\nCommitted {id} to {branch}", summary(&report)),
+            None => summary(&report),
+        },
     })
 }
 

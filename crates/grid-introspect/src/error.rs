@@ -16,6 +16,9 @@ pub enum Error {
     /// A rechunk can't be planned or run.
     #[error(transparent)]
     Rechunk(#[from] rechunk::Error),
+    /// A repository refused or failed an operation.
+    #[error(transparent)]
+    Repository(#[from] zarr_manifest::Error),
     /// A branch, tag or snapshot was named for a location that has no versions.
     #[error("{place} is not in a repository, so it has no version {reference:?}; leave the ref out")]
     NotVersioned {

@@ -6,6 +6,7 @@
 mod error;
 mod location;
 mod rechunking;
+pub mod repo;
 mod stored;
 
 pub use error::{Error, Result};

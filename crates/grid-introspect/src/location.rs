@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use zarr_array::Node;
-use zarr_array::store::{self, Store, StoreOptions};
+use zarr_array::store::{self, Store, StoreOptions, join_key};
+use zarr_manifest::{MAIN_BRANCH, Repository, Session};
 
 use crate::{Error, Result};
 
@@ -27,6 +28,21 @@ pub struct Place {
     pub store: Arc<dyn Store>,
     /// The node's path in that store; empty for its root.
     pub path: String,
+    /// In a repository, the session that the store is. What is written to it lasts once that commits.
+    pub session: Option<Session>,
+}
+
+impl Place {
+    /// A path in any store.
+    pub fn new(store: Arc<dyn Store>, path: &str) -> Self {
+        Self { store, path: path.trim_matches('/').to_owned(), session: None }
+    }
+
+    /// A path in a session.
+    pub fn in_session(session: Session, path: &str) -> Self {
+        let plain = Self::new(session.store(), path);
+        Self { session: Some(session), ..plain }
+    }
 }
 
 impl Location {
@@ -71,16 +87,20 @@ impl Location {
         self.reference.as_deref()
     }
 
-    /// Finds the store, and the node's path in it.
+    /// Finds the store, and the node's path in it. In a repository the store is one snapshot, read-only.
     ///
     /// # Errors
     /// If the location or an option is not valid, or the ref doesn't exist.
     pub fn resolve(&self) -> Result<Place> {
-        let store = store::open(&self.text, &self.options)?;
-        match &self.reference {
-            Some(name) => Err(Error::NotVersioned { place: store.describe(""), reference: name.clone() }),
-            None => Ok(Place { store, path: String::new() }),
-        }
+        self.place(|repository, name| repository.readonly_session(name))
+    }
+
+    /// As [`resolve`](Self::resolve), but in a repository the store is a writable session on the branch.
+    ///
+    /// # Errors
+    /// As `resolve`, and if the ref is not a branch.
+    pub fn resolve_writable(&self) -> Result<Place> {
+        self.place(Repository::writable_session)
     }
 
     /// Opens the array or the group that is there.
@@ -88,9 +108,56 @@ impl Location {
     /// # Errors
     /// As [`resolve`](Self::resolve) and [`Node::open`].
     pub fn open(&self) -> Result<Node> {
-        let Place { store, path, .. } = self.resolve()?;
-        Ok(Node::open(store, &path)?)
+        Ok(self.open_in_session()?.0)
     }
+
+    pub(crate) fn open_in_session(&self) -> Result<(Node, Option<Session>)> {
+        // A plain node costs no request beyond its own.
+        let store = store::open(&self.text, &self.options)?;
+        let plain = self.reference.is_none().then(|| Node::open(Arc::clone(&store), ""));
+        if let Some(plain) = plain.filter(|plain| plain.is_ok() || !matches!(enclosing(&store), Ok(Some(_))))
+        {
+            return Ok((plain?, None));
+        }
+        let Place { store, path, session } = self.resolve()?;
+        Ok((Node::open(store, &path)?, session))
+    }
+
+    /// The repository that it is, or lies in, with its path there; `None` in a plain store.
+    ///
+    /// # Errors
+    /// If the location or an option is not valid, or the store fails.
+    pub fn repository(&self) -> Result<Option<(Repository, String)>> {
+        let found = enclosing(&store::open(&self.text, &self.options)?)?;
+        found.map(|(root, path)| Ok((Repository::open(root)?, path))).transpose()
+    }
+
+    fn place(&self, open: fn(&Repository, &str) -> zarr_manifest::Result<Session>) -> Result<Place> {
+        let store = store::open(&self.text, &self.options)?;
+        match (enclosing(&store)?, self.reference()) {
+            (Some((root, path)), name) => {
+                let session = open(&Repository::open(root)?, name.unwrap_or(MAIN_BRANCH))?;
+                Ok(Place::in_session(session, &path))
+            }
+            (None, Some(name)) => {
+                Err(Error::NotVersioned { place: store.describe(""), reference: name.into() })
+            }
+            (None, None) => Ok(Place::new(store, "")),
+        }
+    }
+}
+
+/// The root of the repository at or above a store, and the way down from it.
+fn enclosing(store: &Arc<dyn Store>) -> Result<Option<(Arc<dyn Store>, String)>> {
+    let (mut store, mut path) = (Arc::clone(store), String::new());
+    let mut found = Repository::exists(&*store)?;
+    while !found {
+        let Some((parent, name)) = store.parent() else { return Ok(None) };
+        // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
+        let Ok(exists) = Repository::exists(&*parent) else { return Ok(None) };
+        (store, path, found) = (parent, join_key(&name, &path), exists);
+    }
+    Ok(Some((store, path)))
 }
 
 impl<T: Into<String>> From<T> for Location {

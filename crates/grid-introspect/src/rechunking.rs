@@ -1,15 +1,25 @@
 //! A rechunk between two locations of any kind.
 
 use std::ops::ControlFlow;
+use std::sync::OnceLock;
 
 use rechunk::{Job, Options, Plan, Progress, Report};
+use zarr_array::Node;
+use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
-use crate::{Location, Result};
+use crate::repo::check_apart;
+use crate::{Location, Place, Result};
 
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
+///
+/// A source in a repository is read from one snapshot. A target in a repository is written as one commit, so
+/// it may be the source itself.
 #[derive(Debug)]
 pub struct Rechunk {
     job: Job,
+    /// The target's session, and the message for its commit.
+    commit: Option<(Session, String)>,
+    committed: OnceLock<SnapshotId>,
 }
 
 impl Rechunk {
@@ -18,8 +28,45 @@ impl Rechunk {
     /// # Errors
     /// If a location can't be opened, the options don't suit the source, or no plan fits the memory limit.
     pub fn new(source: &Location, target: &Location, options: Options) -> Result<Self> {
-        let (source, target) = (source.open()?, target.resolve()?);
-        Ok(Self { job: Job::new(&source, target.store, &target.path, options)? })
+        // The target comes first: a commit between the two is then a conflict, and not overwritten.
+        let target = target.resolve_writable()?;
+        let (source, reader) = source.open_in_session()?;
+        Self::of_node(&source, reader.as_ref(), target, options)
+    }
+
+    /// As [`new`](Self::new), between places that are open. It [sets the memory](Session::set_memory) of
+    /// their sessions to a small part of the limit.
+    ///
+    /// # Errors
+    /// As `new`.
+    pub fn between(source: Place, target: Place, options: Options) -> Result<Self> {
+        Self::of_node(&Node::open(source.store, &source.path)?, source.session.as_ref(), target, options)
+    }
+
+    fn of_node(source: &Node, reader: Option<&Session>, target: Place, options: Options) -> Result<Self> {
+        let options = reading(reader, options);
+        let (max_mem, scratch) = options.resources();
+        for home in reader.into_iter().chain(&target.session).map(|session| session.repository().store()) {
+            let plain = [(source.store(), source.path()), (&target.store, &*target.path)].into_iter();
+            let mut plain = plain.chain(scratch.map(|scratch| (scratch, "")));
+            plain.try_for_each(|(store, path)| check_apart(&**store, path, &**home))?;
+        }
+        let commit = target.session.map(|session| {
+            session.set_memory(session_memory(max_mem));
+            (session, format!("Rechunk {} to /{}", source.store().describe(source.path()), target.path))
+        });
+        let job = Job::new(source, target.store, &target.path, options)?;
+        Ok(Self { job, commit, committed: OnceLock::new() })
+    }
+
+    /// The session of a target in a repository. Whoever runs the job in parts must commit it.
+    pub fn session(&self) -> Option<&Session> {
+        self.commit.as_ref().map(|(session, _)| session)
+    }
+
+    /// The snapshot that a run into a repository has committed.
+    pub fn snapshot(&self) -> Option<SnapshotId> {
+        self.committed.get().copied()
     }
 
     /// The plan for a new target in the working folder.
@@ -28,7 +75,9 @@ impl Rechunk {
     /// As [`new`](Self::new).
     pub fn plan(source: &Location, options: Options) -> Result<Plan> {
         let target = std::sync::Arc::new(crate::store::LocalStore::new("."));
-        Ok(Job::new(&source.open()?, target, "", options)?.plan().clone())
+        let (source, reader) = source.open_in_session()?;
+        let options = reading(reader.as_ref(), options);
+        Ok(Job::new(&source, target, "", options)?.plan().clone())
     }
 
     /// The job, for its plan or to run it in parts.
@@ -49,6 +98,22 @@ impl Rechunk {
     /// # Errors
     /// As [`Job::run_with`].
     pub fn run_with(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
-        Ok(self.job.run_with(progress)?)
+        let report = self.job.run_with(progress)?;
+        if let Some((session, message)) = &self.commit {
+            let id = session.commit(CommitOptions::new(message).with_rebase(true))?;
+            self.committed.get_or_init(|| id);
+        }
+        Ok(report)
     }
+}
+
+/// A session's chunk references count against the limit, and fewer of them cost only a little speed.
+fn session_memory(max_mem: u64) -> usize {
+    (max_mem / 32).clamp(256 << 10, 16 << 20) as usize
+}
+
+fn reading(session: Option<&Session>, options: Options) -> Options {
+    let Some(session) = session else { return options };
+    session.set_memory(session_memory(options.resources().0));
+    options.source_version(session.snapshot_id().to_string())
 }

@@ -10,5 +10,6 @@ mod memory;
 mod plan;
 mod read;
 mod rechunk;
+mod repo;
 mod usage;
 mod verify;

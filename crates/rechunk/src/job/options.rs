@@ -87,6 +87,12 @@ impl Options {
         Self { max_mem, ..self }
     }
 
+    /// The memory limit and the chosen scratch, for a caller that sets up the stores around a job.
+    #[doc(hidden)]
+    pub fn resources(&self) -> (u64, Option<&Arc<dyn Store>>) {
+        (self.max_mem, self.scratch.as_ref())
+    }
+
     /// The most bytes to keep in scratch; 0 forbids it. The free disk is a limit too.
     pub fn max_scratch(self, max_scratch: u64) -> Self {
         Self { max_scratch, ..self }

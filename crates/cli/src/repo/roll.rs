@@ -1,0 +1,69 @@
+//! `zgrid repo roll`
+
+use grid_introspect::meta::text;
+use grid_introspect::repo::{self, Roll};
+
+use super::{CommitArgs, RepoArgs, commit};
+use crate::failure::Outcome;
+
+const EXAMPLES: &str = "\
+Examples:
+  zgrid repo roll forecast.repo --dim time --from today.zarr
+  zgrid repo roll forecast.repo/surface --dim time --by -24
+  zgrid repo roll monthly.repo --dim time --by -31 --edges 30 --from april.zarr
+
+What leaves is gone from this snapshot on; nothing wraps around. Arrays of up to 16 MiB, such as coordinates, \
+are rewritten if the amount doesn't fit their chunks. Larger ones must fit.";
+
+/// Drop the oldest part of every array with a dimension, and take in the newest, as one commit
+#[derive(Debug, clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Args {
+    #[command(flatten)]
+    repo: RepoArgs,
+
+    /// The name of the dimension
+    #[arg(long, value_name = "NAME")]
+    dim: String,
+
+    /// Elements to move by; a negative number makes room at the end [default: minus the length of --from]
+    #[arg(long, value_name = "ELEMENTS", allow_negative_numbers = true, required_unless_present = "from")]
+    by: Option<i64>,
+
+    /// A group with the new values of every array that rolls; without it, the room holds the fill value
+    #[arg(long, value_name = "LOCATION")]
+    from: Option<String>,
+
+    /// The chunk edges of the room, like 30 or 30+31, if it differs from what leaves
+    #[arg(long, value_name = "EDGES", value_delimiter = '+', value_parser = clap::value_parser!(u64).range(1..))]
+    edges: Option<Vec<u64>>,
+
+    #[command(flatten)]
+    commit: CommitArgs,
+}
+
+pub(super) fn run(args: Args) -> Outcome {
+    if args.by == Some(0) {
+        return Err(crate::failure::Failure::usage("--by 0 moves nothing; give another amount"));
+    }
+    let (repository, group) = args.repo.open_at()?;
+    let session = repository.writable_session(&args.commit.branch)?;
+    let mut roll = Roll::new(&args.dim, args.by.unwrap_or(0)).with_group(group);
+    roll.edges = args.edges;
+    let (report, content) = match &args.from {
+        Some(from) => {
+            let new = args.repo.storage.location(from, None)?.open()?.into_group()?;
+            (repo::roll_in(&session, &roll, &new)?, new.store().describe(new.path()))
+        }
+        None => (session.roll(&roll)?, "the fill value".to_owned()),
+    };
+    let (shifted, rewritten) = (report.shifted.len() as u64, report.rewritten.len());
+    let room = format!(
+        "{} {}:{} holds {content}",
+        text::escape(&args.dim),
+        report.vacated.start,
+        report.vacated.end
+    );
+    let done = format!("Shifted {} and rewrote {rewritten}; {room}", text::plural(shifted, "array"));
+    commit(&session, args.commit.message, format!("Roll: {room}"), done)
+}
