@@ -1,8 +1,9 @@
-//! Which objects of a sparse source exist, from one listing, in bounded memory.
+//! A set of objects in bounded memory: those of a sparse source that exist, or those of a target that changed.
 
 use std::ops::{ControlFlow, Range};
 
 use zarr_array::driver::Chunks;
+use zarr_meta::{ChunkGrid, Region};
 
 use super::Meter;
 use crate::planner::{Ruler, product};
@@ -63,6 +64,16 @@ impl Presence {
         presence.tidy();
         // A store that can't list may still be readable. If it isn't, the first read says why.
         (listing.is_ok() && !gave_up).then_some(presence)
+    }
+
+    /// The objects of a grid that some boxes touch.
+    pub(crate) fn touched(objects: &ChunkGrid, regions: &[Region]) -> Self {
+        let mut presence = Self::empty(objects.axes().iter().map(Ruler::whole).collect());
+        for object in regions.iter().flat_map(|region| objects.chunks_in(region)) {
+            presence.insert(object.iter().copied());
+        }
+        presence.tidy();
+        presence
     }
 
     fn empty(rulers: Vec<Ruler>) -> Self {

@@ -40,12 +40,16 @@ impl Sink<'_> {
             return for_each_index(&slot.cells, |cell| {
                 let elements = bytes(cell, &target.cell_shape(cell));
                 let is_kept = target.stores_fill() || !target.chain().is_fill(elements, &[]);
-                if is_kept { self.put(cell, elements) } else { Ok(()) }
+                self.put(cell, is_kept.then_some(elements))
             });
         }
         reserve(&mut output.bytes, self.transfer.problem.write.per_cell * volume(&slot.cells) as u64)?;
         let encoded = lane.cpu.compute(|workspace| {
             for_each_index(&slot.cells, |cell| {
+                if self.transfer.spares(target.cells(), cell) {
+                    output.push(None);
+                    return Ok(());
+                }
                 let shape = target.cell_shape(cell);
                 let elements = bytes(cell, &shape);
                 target.encode((cell, &shape), elements, &heap, output, &mut workspace.context)?;
@@ -104,6 +108,7 @@ impl Sink<'_> {
             let origin: Vec<_> =
                 (0..cell.len()).map(|axis| cell[axis] - cells[axis].start + from[axis].start).collect();
             match input.get(output.spans.len()) {
+                _ if self.transfer.spares(self.transfer.target.cells(), cell) => output.push(None),
                 Some(encoded) if !is_cut(cell) => {
                     source
                         .chunks
@@ -151,22 +156,30 @@ impl Sink<'_> {
         if let Some(shard) = &slot.shard {
             return Ok(lock(&shard.writer).add(&slot.cells, parcel)?);
         }
-        let mut spans = parcel.spans.iter();
-        for_each_index(&slot.cells, |cell| match spans.next() {
-            Some(Some(span)) => self.put(cell, &parcel.bytes[span.clone()]),
-            _ => Ok(()),
-        })
+        let mut cells = (0..parcel.spans.len()).map(|nth| parcel.get(nth));
+        for_each_index(&slot.cells, |cell| cells.next().map_or(Ok(()), |bytes| self.put(cell, bytes)))
     }
 
-    pub(super) fn finish(&self, shard: ShardWriter<'_>) -> Result<()> {
-        shard.finish()?.inspect(|&len| self.count(len));
+    pub(super) fn finish(&self, object: &[u64], shard: ShardWriter<'_>) -> Result<()> {
+        match shard.finish()? {
+            Some(len) => self.count(len),
+            None => self.put(object, None)?,
+        }
         Ok(())
     }
 
-    fn put(&self, cell: &[u64], bytes: &[u8]) -> Result<()> {
+    /// Stores an object, or leaves it absent.
+    fn put(&self, object: &[u64], bytes: Option<&[u8]>) -> Result<()> {
         let target = self.transfer.target;
-        target.store().put(&target.key(cell), bytes, self.transfer.mode)?;
-        self.count(bytes.len() as u64);
+        match bytes {
+            _ if self.transfer.spares(target.objects(), object) => {}
+            Some(bytes) => {
+                target.store().put(&target.key(object), bytes, self.transfer.mode)?;
+                self.count(bytes.len() as u64);
+            }
+            None if self.transfer.is_update => target.store().delete(&target.key(object))?,
+            None => {}
+        }
         Ok(())
     }
 

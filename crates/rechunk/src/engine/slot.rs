@@ -18,6 +18,7 @@ use crate::planner::{Ruler, linear, volume};
 /// A shard that is being written. Whoever lets go of it last finishes it.
 pub(super) struct Shard<'a> {
     pub(super) row: u128,
+    pub(super) object: Vec<u64>,
     pub(super) writer: Mutex<ShardWriter<'a>>,
 }
 
@@ -96,9 +97,9 @@ impl<'a> Slots<'a> {
         splitter: &mut Splitter,
     ) -> Result<()> {
         let (chain, per_unit) = (self.transfer.source.chain(), &self.transfer.schedule.geometry.unit);
-        if block.values.is_none() && self.transfer.presence.is_some() {
-            return Ok(());
-        }
+        if block.values.is_none() && self.transfer.presence.is_some() && self.transfer.keeps_absence {
+ return Ok(());
+ }
         let grid = self.transfer.target.cells().axes();
         let list = |axis: usize, elements: &Range<u64>, sides: &mut Vec<Side>| {
             let spans = grid[axis]

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use zarr_array::driver::{Chunks, Lane, Pipeline, lock};
 use zarr_array::store::{PutMode, Store};
-use zarr_meta::text;
+use zarr_meta::{ChunkGrid, text};
 
 use super::arena::release_freed;
 use super::block::Splitter;
@@ -36,8 +36,10 @@ pub(crate) struct Transfer<'a> {
     pub(crate) max_mem: u64,
     /// Whether a chunk that the source lacks may be absent in the target too.
     pub(crate) keeps_absence: bool,
-    /// Only where absence is kept.
+    /// What is worth reading: the source's objects, where absence is kept; or the target's, in an update.
     pub(crate) presence: Option<Arc<Presence>>,
+    /// Whether only the target's objects in `presence` are written, over older ones.
+    pub(crate) is_update: bool,
     /// Whether the target's codecs may lose what the user hasn't agreed to lose.
     pub(crate) checks_values: bool,
     pub(crate) kept_indexes: usize,
@@ -49,6 +51,12 @@ impl Transfer<'_> {
     pub(super) fn wanted(&self) -> Wanted {
         let presence = self.presence.clone();
         Arc::new(move |region| presence.as_ref().is_none_or(|presence| presence.any(region)))
+    }
+
+    /// Whether an update must leave this piece of a target grid alone. It may have had only some of its reads.
+    pub(super) fn spares(&self, grid: &ChunkGrid, at: &[u64]) -> bool {
+        let changed = self.presence.as_ref().filter(|_| self.is_update);
+        changed.is_some_and(|changed| grid.chunk_region(&at.into()).is_none_or(|region| !changed.any(&region)))
     }
 
     /// The most bytes of variable-length values in one chunk. Lanes share half of the heap, and slots the rest.
@@ -218,7 +226,7 @@ impl<'a> Sweeper<'a> {
     }
 
     fn finish(&self, shard: Shard<'_>) -> Result<()> {
-        self.sink.finish(shard.writer.into_inner().unwrap_or_else(PoisonError::into_inner))?;
+        self.sink.finish(&shard.object, shard.writer.into_inner().unwrap_or_else(PoisonError::into_inner))?;
         self.flow.finished(shard.row);
         Ok(())
     }

@@ -9,6 +9,7 @@ mod record;
 mod report;
 mod run;
 mod target;
+mod update;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
@@ -27,6 +28,7 @@ use self::record::Record;
 pub use self::report::{Progress, Report};
 use self::run::Run;
 use self::target::Claim;
+pub use self::update::Member;
 use crate::plan::Request;
 use crate::planner::Schedule;
 use crate::{Error, Plan, Result};

@@ -6,6 +6,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
 use zarr_array::store::{PutMode, join_key};
+use zarr_meta::Region;
 
 use super::ledger::Ledger;
 use super::places::{JOB_FOLDER, ScratchPlace};
@@ -30,6 +31,8 @@ pub(super) struct Run<'a> {
     resumed: bool,
     ledger: Ledger,
     meter: Meter,
+    /// In an update, the boxes that changed in each array; `None` for one that is written anew.
+    changes: Option<&'a [Option<Vec<Region>>]>,
 }
 
 impl<'a> Run<'a> {
@@ -59,7 +62,11 @@ impl<'a> Run<'a> {
                 )));
             }
         }
-        Ok(Self { job, record, plan, part, resumed, ledger, meter: Meter::default() })
+        Ok(Self { job, record, plan, part, resumed, ledger, meter: Meter::default(), changes: None })
+    }
+
+    pub(super) fn updating(self, changes: &'a [Option<Vec<Region>>]) -> Self {
+        Self { changes: Some(changes), ..self }
     }
 
     pub(super) fn report(&self, started: Instant) -> Report {
@@ -164,8 +171,8 @@ impl<'a> Run<'a> {
     }
 
     fn save(&self, with_scratch: bool) -> Result<()> {
-        match self.job.is_versioned() {
-            true => Ok(()),
+        match self.job.is_versioned() || self.changes.is_some() {
+ true => Ok(()),
             false => self.ledger.save(&*self.job.target, with_scratch.then_some(&*self.job.scratch.store)),
         }
     }
@@ -175,7 +182,8 @@ impl<'a> Run<'a> {
             (&self.job.arrays[nth], &plan.request);
         let keeps_absence = pair.source.fill_value() == pair.target.fill_value()
             && (pair.source.has_null_fill() || !pair.target.has_null_fill());
-        let mut transfer = Transfer {
+        let changed = self.changes.and_then(|changes| changes[nth].as_ref());
+ let mut transfer = Transfer {
             source,
             target,
             selection: &pair.selection,
@@ -183,14 +191,15 @@ impl<'a> Run<'a> {
             schedule,
             max_mem: request.max_mem,
             keeps_absence,
-            presence: None,
+            presence: changed.map(|regions| Arc::new(Presence::touched(target.objects(), regions))),
+ is_update: changed.is_some(),
             checks_values: *checks_values,
             kept_indexes: costs::kept_indexes(source),
             // A part that was given up for lost may still be writing.
-            mode: if self.part.is_some() { PutMode::Replace } else { PutMode::Unpublished },
+            mode: if self.part.is_some() || changed.is_some() { PutMode::Replace } else { PutMode::Unpublished },
             meter: &self.meter,
         };
-        let mut is_listed = !keeps_absence;
+        let mut is_listed = !keeps_absence || changed.is_some();
         for number in self.stages(schedule) {
             self.meter.check()?;
             let stage = Stage::new(schedule, number);
