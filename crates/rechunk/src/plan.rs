@@ -265,7 +265,7 @@ impl ArrayPlan {
     fn reason(&self) -> String {
         let Request { problem, max_mem, max_scratch, .. } = &self.request;
         let Some(schedule) = &self.schedule else { return "there is no element to move".into() };
-        let times = |reads: u128| format!("{:.2} times", reads as f64 / problem.source_cells() as f64);
+        let times = |passes: f64| format!("{passes:.2} times");
         let limit = text::bytes(*max_mem);
         match self.strategy() {
             Strategy::Copy => "the chunks and their codecs stay the same, so they move undecoded".into(),
@@ -281,16 +281,17 @@ impl ArrayPlan {
                     }
                     _ => "that costs less than a pass through scratch".into(),
                 };
-                format!("within {limit} the source is read {}; {why}", times(schedule.reads))
+                let slabs = if problem.slabs().is_some() { " over, in slabs of its chunks" } else { "" };
+                format!("within {limit} the source is read {}{slabs}; {why}", times(schedule.passes))
             }
             Strategy::TwoPass => {
-                let one = planner::choose(problem, *max_mem, 0).map_or(0, |one| one.reads);
+                let one = planner::choose(problem, *max_mem, 0).map_or(0.0, |one| one.passes);
                 let bands = match schedule.band_count() {
                     1 => String::new(),
                     bands => format!(
                         "; scratch holds it in {} bands, read {}",
                         text::count(bands),
-                        times(schedule.reads)
+                        times(schedule.passes)
                     ),
                 };
                 format!("within {limit} one pass would read the source {}{bands}", times(one))

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use zarr_array::driver::{ChunkReader, Chunks, Cpu, Parcel, Workspace, for_each_index};
-use zarr_array::store::StoreErrorKind;
+use zarr_array::store::{ByteRange, StoreErrorKind};
 
 use super::arena::{reserve, sized};
 use super::block::{Block, Values};
@@ -17,6 +17,7 @@ pub(super) struct Source<'a> {
     rulers: &'a [Ruler],
     reader: ChunkReader<'a>,
     wanted: Option<Wanted>,
+ slabs: Option<(usize, u64)>,
     meter: &'a Meter,
 }
 
@@ -29,7 +30,8 @@ impl<'a> Source<'a> {
             rulers: &transfer.problem.source,
             reader: ChunkReader::with_limits(chunks, transfer.kept_indexes, transfer.chunk_limit()),
             wanted: transfer.presence.is_some().then(|| transfer.wanted()),
-            meter: transfer.meter,
+            slabs: transfer.problem.slabs(),
+ meter: transfer.meter,
         }
     }
 
@@ -80,6 +82,11 @@ impl<'a> Source<'a> {
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
         let cells = self.cells(selected);
+        if let Some((axis, _)) = self.slabs.filter(|_| volume(&cells) == 1)
+            && self.read_slab(&cells, axis, within, (input, cpu), &mut visit)?
+        {
+            return Ok(());
+        }
         self.fetch(&cells, input)?;
         let (chain, mut nth) = (self.chunks.chain(), 0);
         let (mut region, mut start) = (within.to_vec(), vec![0; within.len()]);
@@ -107,6 +114,57 @@ impl<'a> Source<'a> {
                     values: Some(Values { elements, heap, shape: &shape, start: &start }),
                 })
             })
+        })
+    }
+
+    /// Reads only the rows of one cell that lie in `within`. It declines where that saves little, or anything
+    /// is unusual: a whole read then gives the values, or the error.
+    fn read_slab(
+        &self,
+        cells: &[Range<u64>],
+        axis: usize,
+        within: &[Range<u64>],
+        (input, cpu): (&mut Parcel, &mut Cpu<'_>),
+        visit: &mut impl FnMut(&Block<'_>) -> Result<()>,
+    ) -> Result<bool> {
+        let cell: Vec<_> = cells.iter().map(|range| range.start).collect();
+        let parts = (0..cell.len()).map(|i| self.rulers[i].cell_part(cell[i], &within[i]));
+        let ((region, mut start), shape): ((Vec<_>, Vec<_>), _) = (parts.unzip(), self.chunks.cell_shape(&cell));
+        let (chain, rows) = (self.chunks.chain(), region[axis].end - region[axis].start);
+        let row = shape[axis + 1..].iter().product::<u64>() * chain.item_size() as u64;
+        let wanted = start[axis] * row..(start[axis] + rows) * row;
+        if rows > shape[axis] - shape[axis] / 8 - 1 {
+            return Ok(false);
+        }
+        self.meter.check()?;
+        input.clear();
+        let (object, bytes) = (self.chunks.store().reader(&self.chunks.key(&cell))?, &mut input.bytes);
+        let head = if chain.is_identity() { wanted.clone() } else { 0..chain.part_head_len(&shape) };
+        let size = object.read(ByteRange::Span(head), bytes)?;
+        let Some(size) = size.filter(|&size| size <= self.chunks.encoded_limit(1)) else { return Ok(false) };
+        let (head_len, mut body_start) = (bytes.len(), 0);
+        if !chain.is_identity() {
+            let Ok(Some(body)) = chain.locate_part(bytes, size, &shape, wanted.clone()) else { return Ok(false) };
+            body_start = body.start;
+            object.read(ByteRange::Span(body), bytes)?;
+        } else if size != shape[axis] * row {
+            return Ok(false);
+        }
+        self.meter.source_reads.add(1);
+        self.meter.bytes_read.add(bytes.len() as u64);
+        let mut slab = shape.clone();
+        (slab[axis], start[axis]) = (rows, 0);
+        cpu.compute(|Workspace { context, elements, .. }| {
+            let elements = if chain.is_identity() {
+                &bytes[..]
+            } else {
+                let ((head, body), elements) = (bytes.split_at(head_len), sized(elements, (rows * row) as usize)?);
+                let decoded = chain.decode_part(head, body, body_start, &shape, wanted, elements, context);
+                decoded.map_err(|cause| self.chunks.failed(&cell, cause))?;
+                elements
+            };
+            let values = Values { elements, heap: &[], shape: &slab, start: &start };
+            visit(&Block { region: &region, values: Some(values) }).map(|()| true)
         })
     }
 

@@ -13,6 +13,9 @@ const LOCAL_BATCH: u64 = 256 << 10;
 const REMOTE_BATCH: u64 = 4 << 20;
 /// Pieces of local scratch that are read as one item, so that many lanes don't queue for their next.
 const SCRATCH_BATCH: u64 = 2 << 20;
+/// The smallest cell that is read in slabs, and the bytes that could be decoded while a slab is found.
+const MIN_SLABBED_CELL: u64 = 2 << 20;
+const SLAB_REQUEST_BYTES: u64 = 32 << 10;
 /// Shard indexes kept, within the process's own allowance.
 const KEPT_INDEX_BYTES: u64 = 4 << 20;
 /// A smaller job is done before a second thread has started.
@@ -69,6 +72,11 @@ pub(super) fn problem(
         batch: batch(source, from),
         byte_cost: decode_cost(&pair.source) + if from.requests > 0 { NETWORK_COST } else { 0.0 },
     };
+
+    // Each slab takes requests of its own, which only a local disk gives for next to nothing.
+    let overhead = if reading.is_identity() { Some(0) } else { reading.part_overhead(&shape) };
+    problem.slab_overhead = (overhead.map(|overhead| overhead + SLAB_REQUEST_BYTES))
+        .filter(|&overhead| cell >= MIN_SLABBED_CELL.max(4 * overhead) && from.requests == 0 && source.sharding().is_none());
 
     let (shape, cell) = (target.cells().max_chunk_shape(), problem.bytes_of(&problem.cells));
     let encoded = writing.max_encoded_len(&shape);

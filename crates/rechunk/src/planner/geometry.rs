@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use zarr_meta::Run;
 
 use super::cuts::Cuts;
+use super::problem::WHOLE_READ;
 use super::walk::bytes;
 use super::{Problem, Ruler};
 
@@ -141,6 +142,8 @@ pub(crate) struct Axis {
     pub(crate) free: Vec<Run>,
     /// What the whole axis asks for, in units and in blocks.
     demand: [Demand; 2],
+    /// The work of a whole read, and of a cut, along this axis.
+    weights: (u64, u64),
 }
 
 /// What one axis of a tile asks of memory.
@@ -182,7 +185,8 @@ impl Axis {
             touched: pieces.most_under(&feed.grouped(read)),
             straddles: pieces.overlaps(&feed) > pieces.count(),
         });
-        Self { free: blocks.shared_with(&feed), feed, read, units, blocks, demand }
+        let weights = problem.slabs().filter(|&(axis, _)| axis == index).map_or((1, 1), |(_, cut)| (WHOLE_READ, cut));
+        Self { free: blocks.shared_with(&feed), feed, read, units, blocks, demand, weights }
     }
 
     /// The most units in a block.
@@ -222,6 +226,12 @@ impl Axis {
                 self.feed.count() + cuts.sum::<u64>()
             }
         }
+    }
+
+    /// The [reads](Self::reads), weighed by how much of a cell each takes.
+    pub(crate) fn work(&self, tile: Tile) -> u64 {
+        let (cells, (whole, cut)) = (self.feed.count(), self.weights);
+        bytes([cells, whole]).saturating_add(bytes([self.reads(tile) - cells, cut]))
     }
 
     /// The longest that a tile is, in elements.

@@ -1,4 +1,4 @@
-//! The search for the single pass with the fewest reads: which axes to cut, where, and in what order to sweep.
+//! The search for the single pass that reads least: which axes to cut, where, and in what order to sweep.
 
 use std::cmp::Reverse;
 
@@ -47,11 +47,11 @@ pub(super) fn search(problem: &Problem, memory: u64) -> Option<Geometry> {
     let mut best: Option<(u128, Geometry)> = None;
     for is_alone in [false, true].into_iter().filter(|&is_alone| fits_whole || !is_alone) {
         for start in &starts {
-            if best.as_ref().is_some_and(|(reads, _)| *reads == problem.source_cells()) {
+            if best.as_ref().is_some_and(|(work, _)| *work == problem.least_work()) {
                 break;
             }
             let found = best_tiles(problem, start, memory, is_alone);
-            best = [best, found].into_iter().flatten().min_by_key(|(reads, _)| *reads);
+            best = [best, found].into_iter().flatten().min_by_key(|(work, _)| *work);
         }
     }
     best.map(|(_, geometry)| geometry)
@@ -60,7 +60,7 @@ pub(super) fn search(problem: &Problem, memory: u64) -> Option<Geometry> {
 #[derive(Clone)]
 struct Choice {
     tile: Tile,
-    reads: u64,
+    work: u64,
     demand: [Demand; 2],
 }
 
@@ -84,8 +84,8 @@ fn best_tiles(problem: &Problem, start: &Geometry, memory: u64, is_alone: bool) 
             search.descend(axes.len(), [Live::ONE; 2], 1);
         }
     }
-    let Best { reads, tile, order, .. } = search.best?;
-    Some((reads, Geometry { tile, order, ..start.clone() }))
+    let Best { work, tile, order, .. } = search.best?;
+    Some((work, Geometry { tile, order, ..start.clone() }))
 }
 
 /// For each axis, tiles that read less and less, the smallest first.
@@ -94,9 +94,9 @@ fn choices(axes: &[Axis], within_shard: bool) -> Vec<Vec<Choice>> {
         let longest = if within_shard { 1 } else { axis.free.iter().map(|run| run.edge).max().unwrap_or(1) };
         let tiles =
             axis.tiles(longest).into_iter().filter(|tile| within_shard || matches!(tile, Tile::Blocks(_)));
-        let choices = tiles.map(|tile| Choice { tile, reads: axis.reads(tile), demand: axis.demand(tile) });
+        let choices = tiles.map(|tile| Choice { tile, work: axis.work(tile), demand: axis.demand(tile) });
         let mut choices: Vec<_> = choices.collect();
-        choices.dedup_by(|larger, kept| larger.reads >= kept.reads);
+        choices.dedup_by(|larger, kept| larger.work >= kept.work);
         choices
     };
     let mut all: Vec<Vec<Choice>> = axes.iter().map(of_axis).collect();
@@ -128,7 +128,7 @@ fn orders(axes: &[Axis]) -> Vec<Vec<usize>> {
 }
 
 struct Best {
-    reads: u128,
+    work: u128,
     held: u64,
     tile: Vec<Tile>,
     order: Vec<usize>,
@@ -145,17 +145,17 @@ struct Search {
 
 impl Search {
     /// Chooses tiles for the `left` slowest axes. Each axis only adds to memory and to reads, which prunes.
-    fn descend(&mut self, left: usize, live: [Live; 2], reads: u128) {
+    fn descend(&mut self, left: usize, live: [Live; 2], work: u128) {
         let held = self.needs.held(live[0].open, live[1].open);
-        let fewest = self.order[..left].iter().map(|&axis| self.choices[axis].last().map_or(1, |c| c.reads));
-        let bound = reads.saturating_mul(product(fewest));
+        let fewest = self.order[..left].iter().map(|&axis| self.choices[axis].last().map_or(1, |c| c.work));
+        let bound = work.saturating_mul(product(fewest));
         // A sweep in another order must save a good part to be worth leaving C order for.
-        let is_beaten = |best: &Best| (bound, held.saturating_add(held / 4)) >= (best.reads, best.held);
+        let is_beaten = |best: &Best| (bound, held.saturating_add(held / 4)) >= (best.work, best.held);
         if held > self.room || self.best.as_ref().is_some_and(is_beaten) {
             return;
         }
         let Some(&axis) = self.order[..left].last() else {
-            self.best = Some(Best { reads, held, tile: self.tiles.clone(), order: self.order.clone() });
+            self.best = Some(Best { work, held, tile: self.tiles.clone(), order: self.order.clone() });
             return;
         };
         let under = |choice: &Choice| [live[0].under(choice.demand[0]), live[1].under(choice.demand[1])];
@@ -166,7 +166,7 @@ impl Search {
         for nth in (0..fitting).rev().take(if left == 1 { 1 } else { usize::MAX }) {
             let choice = &self.choices[axis][nth];
             self.tiles[axis] = choice.tile;
-            self.descend(left - 1, under(choice), reads.saturating_mul(choice.reads.into()));
+            self.descend(left - 1, under(choice), work.saturating_mul(choice.work.into()));
         }
     }
 }

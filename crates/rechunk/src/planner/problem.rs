@@ -7,6 +7,9 @@ use zarr_meta::ChunkGrid;
 use super::Ruler;
 use super::walk::{bytes, product};
 
+/// The work of reading a whole cell, along an axis on which less can be read.
+pub(crate) const WHOLE_READ: u64 = 256;
+
 /// What it takes to read, or to write, one cell.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Side {
@@ -46,6 +49,8 @@ pub(crate) struct Problem {
     pub(crate) is_copy: bool,
     /// Whether elements point into heaps, which take half of the memory.
     pub(crate) is_variable: bool,
+    /// If a slab of a source cell can be read alone: the decoded bytes that this costs beyond the slab's own.
+    pub(crate) slab_overhead: Option<u64>,
     pub(crate) read: Side,
     pub(crate) write: Side,
     pub(crate) scratch: Side,
@@ -74,6 +79,7 @@ impl Problem {
             item,
             is_copy: false,
             is_variable: false,
+ slab_overhead: None,
             read: Side { byte_cost: 0.5, ..Side::default() },
             write: Side::default(),
             scratch: Side::default(),
@@ -109,6 +115,18 @@ impl Problem {
     /// Whether each target cell is a source cell, with the same declared shape and the same corner.
     pub(crate) fn has_same_cells(&self) -> bool {
         self.source.iter().zip(&self.cells).all(|(source, cells)| source.has_cells_of(cells))
+    }
+
+    /// The axis across which source cells are cut into slabs, their slowest, and what a cut costs, in
+    /// [`WHOLE_READ`]ths of a cell.
+    pub(crate) fn slabs(&self) -> Option<(usize, u64)> {
+        let cost = self.slab_overhead?.saturating_mul(WHOLE_READ).div_ceil(self.bytes_of(&self.source));
+        Some((self.source.iter().position(|cells| cells.max_edge() > 1)?, cost.min(WHOLE_READ)))
+    }
+
+    /// The work of reading each source cell once, in the units of [`Axis::work`](super::geometry::Axis::work).
+    pub(crate) fn least_work(&self) -> u128 {
+        self.source_cells().saturating_mul(self.slabs().map_or(1, |_| WHOLE_READ.into()))
     }
 
     /// The lanes worth running with a store that wants so many requests in flight.

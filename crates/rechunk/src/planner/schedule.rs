@@ -14,7 +14,7 @@ const LANE_STACK: u64 = 128 << 10;
 const FREE_LANES: u64 = 8;
 
 /// Nanoseconds to write a byte to scratch, read it back and delete it: on a solid-state disk, and remote.
-const SCRATCH_BYTE_COST: [f64; 2] = [1.5, 8.0];
+const SCRATCH_BYTE_COST: [f64; 2] = [2.0, 8.0];
 
 /// How wide a pass runs.
 #[derive(Debug, Clone, Copy, Default)]
@@ -146,7 +146,9 @@ pub(crate) struct Schedule {
     pub(crate) peak_bytes: u64,
     pub(crate) scratch_bytes: u128,
     pub(crate) reads: u128,
-    /// Nanoseconds, roughly, of the work that depends on the plan.
+    /// How many times over the source is decoded.
+ pub(crate) passes: f64,
+ /// Nanoseconds, roughly, of the work that depends on the plan.
     pub(crate) cost: f64,
 }
 
@@ -200,20 +202,24 @@ impl Schedule {
             peak_bytes: peak.saturating_add(problem.fixed).saturating_add(heap_bytes),
             scratch_bytes: 0,
             reads: product(axes.iter().zip(&geometry.tile).map(|(axis, &tile)| axis.reads(tile))),
-            cost: 0.0,
+            passes: 0.0,
+ cost: 0.0,
             axes,
             geometry,
         };
+        let work = product(schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.work(tile)));
+        schedule.passes = work as f64 / problem.least_work() as f64;
         if let Some(bands) = schedule.bands() {
             schedule.reads =
                 product(bands.iter().zip(&problem.source).map(|(band, cells)| band.overlaps(cells)));
-            schedule.scratch_bytes = product(bands.iter().map(Ruler::max_span).chain([problem.item]));
+            schedule.passes = schedule.reads as f64 / problem.source_cells() as f64;
+ schedule.scratch_bytes = product(bands.iter().map(Ruler::max_span).chain([problem.item]));
             let groups: Vec<_> = schedule.axes.iter().map(|axis| axis.feed.clone()).collect();
             let tiles =
                 schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.tile_span(tile));
             schedule.cost = scratch_cost(problem, &groups, &tiles.collect::<Vec<_>>());
         }
-        schedule.cost += schedule.reads as f64 * read_cost(problem);
+        schedule.cost += schedule.passes * problem.source_cells() as f64 * read_cost(problem);
         Ok(schedule)
     }
 

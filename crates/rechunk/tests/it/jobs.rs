@@ -208,3 +208,25 @@ fn a_full_disk_stops_the_job_and_overwriting_clears_its_scratch() {
     assert_eq!(target.inner().keys("").unwrap(), ["c/0/0/0", "zarr.json"]);
     assert!(scratch.inner().keys("").unwrap().is_empty());
 }
+
+#[test]
+fn large_chunks_that_can_be_read_in_slabs_need_no_scratch() {
+    for codecs in [vec![], vec![CodecSpec::blosc("lz4", 5, "shuffle")]] {
+        let store = disk();
+        let builder = Array::builder([5, 700, 1001], DataType::UInt32).chunks([1, 710, 1001]).codecs(codecs);
+        let source = builder.create(store.shared(), "").unwrap();
+        let values: Vec<u32> = (0..4 * 700 * 1001).collect();
+        source.write(0..4, &values).unwrap();
+        let stored = store.counts().bytes_written;
+        store.reset();
+        let options = Options::default().chunks([5, 50, 100]).select((.., 3.., 1..)).max_mem(13 << 20).threads(1);
+        let (copy, report) = run(&source, options.clone().max_mem(if stored > 10 << 20 { 7 << 20 } else { 14 << 20 })).unwrap();
+        assert!(report.plan.strategy() == Strategy::OnePass && report.source_reads >= 3 * 4, "{report:?}");
+        assert!(store.counts().bytes_read < 2 * stored);
+        assert!(copy.read::<u32>(..).unwrap() == source.read::<u32>((.., 3.., 1..)).unwrap());
+
+        let chunk = store.inner().get("c/2/0/0", u64::MAX).unwrap().unwrap();
+        store.inner().put("c/2/0/0", &chunk[..chunk.len() - 4], zarr_array::store::PutMode::Replace).unwrap();
+        assert!(run(&source, options.select((.., 0..100))).unwrap_err().to_string().contains("c/2/0/0"));
+    }
+}
