@@ -14,9 +14,15 @@ pub(crate) fn bench(arguments: &[&str]) -> Result {
     run(command("cargo").args(["build", "--release", "--package", "zgrid"]))?;
     let tools = target().join("tools");
     if script == "side_by_side" && !tools.join("bin/zarrs_reencode").exists() {
-        run(command("cargo").args(["install", "--locked", ZARRS_TOOLS, "--bin", "zarrs_reencode", "--root"]).arg(&tools))?;
+        run(command("cargo")
+            .args(["install", "--locked", ZARRS_TOOLS, "--bin", "zarrs_reencode", "--root"])
+            .arg(&tools))?;
     }
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = [target().join("release"), tools.join("bin")].into_iter().chain(std::env::split_paths(&inherited));
-    run(python::tool("python")?.arg(format!("bench/{script}.py")).args(arguments).env("PATH", std::env::join_paths(path)?))
+    let path =
+        [target().join("release"), tools.join("bin")].into_iter().chain(std::env::split_paths(&inherited));
+    run(python::tool("python")?
+        .arg(format!("bench/{script}.py"))
+        .args(arguments)
+        .env("PATH", std::env::join_paths(path)?))
 }

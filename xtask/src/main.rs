@@ -3,6 +3,7 @@
 //! - Tools are installed under `target/tools`, and nowhere else.
 //! - Servers listen on loopback, and stop with the task that started them.
 
+mod bench;
 mod checks;
 mod minio;
 mod python;
@@ -21,6 +22,7 @@ usage: cargo xtask TASK
     test                `cargo test`, with an S3 server
     interop [ARGS]      zarr-python, xarray and TensorStore read what zgrid wrote; ARGS go to pytest
   minio -- COMMAND      run a command with an S3 server, whose address is in ZGRID_TEST_S3
+  bench [SCRIPT] [ARGS] time a release build beside its peers; SCRIPT names another file of bench/
   fixtures              write data/ and tests/fixtures/ again with xarray and zarr-python";
 
 type Step = fn(&[&str]) -> Result;
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
     let outcome = match arguments[..] {
         ["ci", ref rest @ ..] => ci(rest),
         ["minio", "--", program, ref rest @ ..] => minio::serve(command(program).args(rest)),
+        ["bench", ref rest @ ..] => bench::bench(rest),
         ["fixtures"] => python::tool("python").and_then(|mut python| run(python.arg("tests/generate.py"))),
         [name, ref rest @ ..] if let Some((_, step)) = STEPS.iter().find(|(step, _)| *step == name) => {
             step(rest)

@@ -32,10 +32,10 @@ mod steps;
 
 pub use error::{Error, Result};
 #[cfg(feature = "engine")]
-pub use job::{IfExists, Job, Options, Part, Progress, Report, Ticket};
-#[cfg(feature = "engine")]
 #[doc(hidden)]
 pub use job::Member;
+#[cfg(feature = "engine")]
+pub use job::{IfExists, Job, Options, Part, Progress, Report, Ticket};
 pub use plan::{DEFAULT_MAX_MEM, Plan, Strategy};
 pub use spec::{AxisChunks, ChunkSpec};
 pub use steps::Step;

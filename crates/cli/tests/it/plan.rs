@@ -39,6 +39,7 @@ fn a_shape_alone_is_planned() {
 
     With more memory:
     --max-mem  strategy   reads  scratch
+     7.46 GiB  one-pass  43,800     none
        15 GiB  one-pass  26,280     none
      29.9 GiB  one-pass  17,520     none
      34.7 GiB  one-pass   8,760     none

@@ -318,7 +318,11 @@ impl<'a, R: Iterator<Item = Read>> Dispatcher<'_, 'a, R> {
         let (row, writer) =
             (sweep.row_of(tile, &region), ShardWriter::new(transfer.target, &object, transfer.mode)?);
         rows.push(row);
-        Some(self.shards.insert(place(&object, counts), last_read, Shard { row, object: object.clone(), writer: Mutex::new(writer) }))
+        Some(self.shards.insert(
+            place(&object, counts),
+            last_read,
+            Shard { row, object: object.clone(), writer: Mutex::new(writer) },
+        ))
     }
 }
 

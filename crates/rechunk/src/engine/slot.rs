@@ -98,8 +98,8 @@ impl<'a> Slots<'a> {
     ) -> Result<()> {
         let (chain, per_unit) = (self.transfer.source.chain(), &self.transfer.schedule.geometry.unit);
         if block.values.is_none() && self.transfer.presence.is_some() && self.transfer.keeps_absence {
- return Ok(());
- }
+            return Ok(());
+        }
         let grid = self.transfer.target.cells().axes();
         let list = |axis: usize, elements: &Range<u64>, sides: &mut Vec<Side>| {
             let spans = grid[axis]

@@ -17,7 +17,7 @@ pub(super) struct Source<'a> {
     rulers: &'a [Ruler],
     reader: ChunkReader<'a>,
     wanted: Option<Wanted>,
- slabs: Option<(usize, u64)>,
+    slabs: Option<(usize, u64)>,
     meter: &'a Meter,
 }
 
@@ -31,7 +31,7 @@ impl<'a> Source<'a> {
             reader: ChunkReader::with_limits(chunks, transfer.kept_indexes, transfer.chunk_limit()),
             wanted: transfer.presence.is_some().then(|| transfer.wanted()),
             slabs: transfer.problem.slabs(),
- meter: transfer.meter,
+            meter: transfer.meter,
         }
     }
 
@@ -129,7 +129,8 @@ impl<'a> Source<'a> {
     ) -> Result<bool> {
         let cell: Vec<_> = cells.iter().map(|range| range.start).collect();
         let parts = (0..cell.len()).map(|i| self.rulers[i].cell_part(cell[i], &within[i]));
-        let ((region, mut start), shape): ((Vec<_>, Vec<_>), _) = (parts.unzip(), self.chunks.cell_shape(&cell));
+        let ((region, mut start), shape): ((Vec<_>, Vec<_>), _) =
+            (parts.unzip(), self.chunks.cell_shape(&cell));
         let (chain, rows) = (self.chunks.chain(), region[axis].end - region[axis].start);
         let row = shape[axis + 1..].iter().product::<u64>() * chain.item_size() as u64;
         let wanted = start[axis] * row..(start[axis] + rows) * row;
@@ -144,7 +145,9 @@ impl<'a> Source<'a> {
         let Some(size) = size.filter(|&size| size <= self.chunks.encoded_limit(1)) else { return Ok(false) };
         let (head_len, mut body_start) = (bytes.len(), 0);
         if !chain.is_identity() {
-            let Ok(Some(body)) = chain.locate_part(bytes, size, &shape, wanted.clone()) else { return Ok(false) };
+            let Ok(Some(body)) = chain.locate_part(bytes, size, &shape, wanted.clone()) else {
+                return Ok(false);
+            };
             body_start = body.start;
             object.read(ByteRange::Span(body), bytes)?;
         } else if size != shape[axis] * row {
@@ -158,7 +161,8 @@ impl<'a> Source<'a> {
             let elements = if chain.is_identity() {
                 &bytes[..]
             } else {
-                let ((head, body), elements) = (bytes.split_at(head_len), sized(elements, (rows * row) as usize)?);
+                let ((head, body), elements) =
+                    (bytes.split_at(head_len), sized(elements, (rows * row) as usize)?);
                 let decoded = chain.decode_part(head, body, body_start, &shape, wanted, elements, context);
                 decoded.map_err(|cause| self.chunks.failed(&cell, cause))?;
                 elements

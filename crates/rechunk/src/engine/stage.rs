@@ -56,7 +56,8 @@ impl Transfer<'_> {
     /// Whether an update must leave this piece of a target grid alone. It may have had only some of its reads.
     pub(super) fn spares(&self, grid: &ChunkGrid, at: &[u64]) -> bool {
         let changed = self.presence.as_ref().filter(|_| self.is_update);
-        changed.is_some_and(|changed| grid.chunk_region(&at.into()).is_none_or(|region| !changed.any(&region)))
+        changed
+            .is_some_and(|changed| grid.chunk_region(&at.into()).is_none_or(|region| !changed.any(&region)))
     }
 
     /// The most bytes of variable-length values in one chunk. Lanes share half of the heap, and slots the rest.

@@ -75,8 +75,9 @@ pub(super) fn problem(
 
     // Each slab takes requests of its own, which only a local disk gives for next to nothing.
     let overhead = if reading.is_identity() { Some(0) } else { reading.part_overhead(&shape) };
-    problem.slab_overhead = (overhead.map(|overhead| overhead + SLAB_REQUEST_BYTES))
-        .filter(|&overhead| cell >= MIN_SLABBED_CELL.max(4 * overhead) && from.requests == 0 && source.sharding().is_none());
+    problem.slab_overhead = (overhead.map(|overhead| overhead + SLAB_REQUEST_BYTES)).filter(|&overhead| {
+        cell >= MIN_SLABBED_CELL.max(4 * overhead) && from.requests == 0 && source.sharding().is_none()
+    });
 
     let (shape, cell) = (target.cells().max_chunk_shape(), problem.bytes_of(&problem.cells));
     let encoded = writing.max_encoded_len(&shape);

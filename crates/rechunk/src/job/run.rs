@@ -172,7 +172,7 @@ impl<'a> Run<'a> {
 
     fn save(&self, with_scratch: bool) -> Result<()> {
         match self.job.is_versioned() || self.changes.is_some() {
- true => Ok(()),
+            true => Ok(()),
             false => self.ledger.save(&*self.job.target, with_scratch.then_some(&*self.job.scratch.store)),
         }
     }
@@ -183,7 +183,7 @@ impl<'a> Run<'a> {
         let keeps_absence = pair.source.fill_value() == pair.target.fill_value()
             && (pair.source.has_null_fill() || !pair.target.has_null_fill());
         let changed = self.changes.and_then(|changes| changes[nth].as_ref());
- let mut transfer = Transfer {
+        let mut transfer = Transfer {
             source,
             target,
             selection: &pair.selection,
@@ -192,11 +192,15 @@ impl<'a> Run<'a> {
             max_mem: request.max_mem,
             keeps_absence,
             presence: changed.map(|regions| Arc::new(Presence::touched(target.objects(), regions))),
- is_update: changed.is_some(),
+            is_update: changed.is_some(),
             checks_values: *checks_values,
             kept_indexes: costs::kept_indexes(source),
             // A part that was given up for lost may still be writing.
-            mode: if self.part.is_some() || changed.is_some() { PutMode::Replace } else { PutMode::Unpublished },
+            mode: if self.part.is_some() || changed.is_some() {
+                PutMode::Replace
+            } else {
+                PutMode::Unpublished
+            },
             meter: &self.meter,
         };
         let mut is_listed = !keeps_absence || changed.is_some();

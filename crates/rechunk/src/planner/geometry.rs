@@ -185,7 +185,8 @@ impl Axis {
             touched: pieces.most_under(&feed.grouped(read)),
             straddles: pieces.overlaps(&feed) > pieces.count(),
         });
-        let weights = problem.slabs().filter(|&(axis, _)| axis == index).map_or((1, 1), |(_, cut)| (WHOLE_READ, cut));
+        let weights =
+            problem.slabs().filter(|&(axis, _)| axis == index).map_or((1, 1), |(_, cut)| (WHOLE_READ, cut));
         Self { free: blocks.shared_with(&feed), feed, read, units, blocks, demand, weights }
     }
 

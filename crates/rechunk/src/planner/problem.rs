@@ -79,7 +79,7 @@ impl Problem {
             item,
             is_copy: false,
             is_variable: false,
- slab_overhead: None,
+            slab_overhead: None,
             read: Side { byte_cost: 0.5, ..Side::default() },
             write: Side::default(),
             scratch: Side::default(),

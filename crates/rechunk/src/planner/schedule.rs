@@ -147,8 +147,8 @@ pub(crate) struct Schedule {
     pub(crate) scratch_bytes: u128,
     pub(crate) reads: u128,
     /// How many times over the source is decoded.
- pub(crate) passes: f64,
- /// Nanoseconds, roughly, of the work that depends on the plan.
+    pub(crate) passes: f64,
+    /// Nanoseconds, roughly, of the work that depends on the plan.
     pub(crate) cost: f64,
 }
 
@@ -203,17 +203,18 @@ impl Schedule {
             scratch_bytes: 0,
             reads: product(axes.iter().zip(&geometry.tile).map(|(axis, &tile)| axis.reads(tile))),
             passes: 0.0,
- cost: 0.0,
+            cost: 0.0,
             axes,
             geometry,
         };
-        let work = product(schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.work(tile)));
+        let work =
+            product(schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.work(tile)));
         schedule.passes = work as f64 / problem.least_work() as f64;
         if let Some(bands) = schedule.bands() {
             schedule.reads =
                 product(bands.iter().zip(&problem.source).map(|(band, cells)| band.overlaps(cells)));
             schedule.passes = schedule.reads as f64 / problem.source_cells() as f64;
- schedule.scratch_bytes = product(bands.iter().map(Ruler::max_span).chain([problem.item]));
+            schedule.scratch_bytes = product(bands.iter().map(Ruler::max_span).chain([problem.item]));
             let groups: Vec<_> = schedule.axes.iter().map(|axis| axis.feed.clone()).collect();
             let tiles =
                 schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.tile_span(tile));

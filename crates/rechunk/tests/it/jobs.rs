@@ -219,8 +219,11 @@ fn large_chunks_that_can_be_read_in_slabs_need_no_scratch() {
         source.write(0..4, &values).unwrap();
         let stored = store.counts().bytes_written;
         store.reset();
-        let options = Options::default().chunks([5, 50, 100]).select((.., 3.., 1..)).max_mem(13 << 20).threads(1);
-        let (copy, report) = run(&source, options.clone().max_mem(if stored > 10 << 20 { 7 << 20 } else { 14 << 20 })).unwrap();
+        let options =
+            Options::default().chunks([5, 50, 100]).select((.., 3.., 1..)).max_mem(13 << 20).threads(1);
+        let (copy, report) =
+            run(&source, options.clone().max_mem(if stored > 10 << 20 { 7 << 20 } else { 14 << 20 }))
+                .unwrap();
         assert!(report.plan.strategy() == Strategy::OnePass && report.source_reads >= 3 * 4, "{report:?}");
         assert!(store.counts().bytes_read < 2 * stored);
         assert!(copy.read::<u32>(..).unwrap() == source.read::<u32>((.., 3.., 1..)).unwrap());
