@@ -65,7 +65,14 @@ GROWTH = {
     "three-days": Job((72, 721, 1440), (1, 721, 1440), (72, 48, 96)),
     "thirty-days": MONTH,
 }
-JOBS = HEADLINE | AWKWARD | GROWTH
+# Smaller, since the S3 server shares the machine.
+REMOTE = {
+    "s3-series": Job((96, 721, 1440), (1, 721, 1440), (96, 48, 96)),
+    "s3-reshard": Job((512, 512, 512), (100,) * 3, (64,) * 3, (256,) * 3, "uint16", "zstd"),
+    "s3-small-chunks": Job((4096, 4096), (50, 50), (64, 64), (1024, 1024)),
+    "s3-from-shards": Job((8192, 8192), (50, 50), (512, 512)),
+}
+JOBS = HEADLINE | AWKWARD | GROWTH | REMOTE
 
 
 def boxes(shape: Shape, chunks: Shape) -> Iterator[Box]:

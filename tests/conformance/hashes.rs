@@ -1,8 +1,11 @@
 //! Every indexed array gives its hash: read whole, read in part, and after a rechunk.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use grid_introspect::{Array, Selection};
+use grid_introspect::rechunk::{Job, Options};
+use grid_introspect::store::MemoryStore;
+use grid_introspect::{Array, Node, Selection, ZarrFormat};
 use zgrid_testkit::field_stores;
 
 use crate::corpus::{Entry, Outcome, entries, hash};
@@ -58,6 +61,23 @@ fn read_in_parts(entry: &Entry, array: Array) -> Outcome<Array> {
     Ok(array)
 }
 
+/// The array in chunks that cut each axis off centre, with `more` options made from those chunks.
+fn rechunked(array: Array, more: fn(Options, &[u64]) -> Options) -> Outcome<Array> {
+    let chunks: Vec<_> = array.shape().iter().map(|len| len * 2 / 5 + 1).collect();
+    let options = more(Options::default().chunks(chunks.clone()), &chunks);
+    let target = Arc::new(MemoryStore::new());
+    Job::new(&Node::Array(array), target.clone(), "", options)?.run()?;
+    let copy = Array::open(target, "")?;
+    assert_eq!(copy.layout().chunks(), Some(chunks));
+    Ok(copy)
+}
+
+const TARGETS: [fn(Options, &[u64]) -> Options; 3] = [
+    |options, _| options,
+    |options, chunks| options.shards(chunks.iter().map(|edge| edge * 2).collect::<Vec<_>>()),
+    |options, _| options.format(ZarrFormat::V2),
+];
+
 fn fixtures() -> &'static Path {
     Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures"))
 }
@@ -72,4 +92,20 @@ fn the_field_stores_read() {
     let Some(field) = field_stores() else { return };
     let matches = count_matches(field.path(), read_in_parts);
     assert!(matches >= 415, "only {matches} arrays give their hash");
+}
+
+#[test]
+fn the_fixtures_rechunk() {
+    for target in TARGETS {
+        assert_eq!(count_matches(fixtures(), |_, array| rechunked(array, target)), entries(fixtures()).len());
+    }
+}
+
+#[test]
+fn the_field_stores_rechunk() {
+    let Some(field) = field_stores() else { return };
+    for target in TARGETS {
+        let matches = count_matches(field.path(), |_, array| rechunked(array, target));
+        assert!(matches >= 415, "only {matches} arrays give their hash");
+    }
 }

@@ -1,4 +1,6 @@
-//! Stores that other implementations wrote give the values that zarr-python reads from them.
+//! Stores that other implementations wrote give the values that zarr-python reads from them, also
+//! after a rechunk, and from one kind of store to another.
 
 mod corpus;
 mod hashes;
+mod transfers;

@@ -22,5 +22,5 @@ pub(crate) fn interop(arguments: &[&str]) -> Result {
     // `cargo build` would resolve features without the dev-dependencies, and compile much of the tree again.
     run(command("cargo").args(["test", "--no-run", "--quiet"]))?;
     let zgrid = target().join("debug/zgrid").with_extension(std::env::consts::EXE_EXTENSION);
-    run(python::tool("pytest")?.args(["-q", "tests/interop"]).args(arguments).env("ZGRID", zgrid))
+    minio::serve(python::tool("pytest")?.args(["-q", "tests/interop"]).args(arguments).env("ZGRID", zgrid))
 }

@@ -92,10 +92,7 @@ impl ArrayMetadata {
                     fill = Some(mask);
                 }
                 // Otherwise xarray would take every zero for missing.
-                None if !names.is_empty() => {
-                    fill = fill.filter(|fill| fill.as_bytes().iter().any(|&byte| byte != 0))
-                }
-                None => {}
+                None => fill = fill.filter(|fill| fill.as_bytes().iter().any(|&byte| byte != 0)),
             }
             self.attributes.insert(ARRAY_DIMENSIONS.into(), json!(names));
         }

@@ -113,3 +113,11 @@ fn a_mask_in_a_v2_attribute_is_respelled() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_scalar_zero_is_not_masked_in_v2() -> Result<()> {
+    let grid = json!({"name": "regular", "configuration": {"chunk_shape": []}});
+    let crs = v3(json!({"shape": [], "chunk_grid": grid, "data_type": "int64"}))?;
+    assert!(crs.into_format(V2)?.has_null_fill());
+    Ok(())
+}
