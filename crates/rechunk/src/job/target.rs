@@ -166,6 +166,8 @@ impl Job {
         for folder in store.list_dir(path)?.folders {
             store.delete_prefix(&join_key(path, &folder))?;
         }
+        // An unfinished upload makes no folder.
+        store.discard_unfinished(path)?;
         Ok(store.sync()?)
     }
 
