@@ -70,7 +70,7 @@ fn members_of_a_remote_group_are_opened_together() {
     profile.requests = 8;
     let root = dataset(store.set_profile(profile).shared(), ZarrFormat::V3);
     let together = Barrier::new(3);
-    store.before_each(move |call| drop(call.key.ends_with("zarr.json").then(|| together.wait())));
+    store.before_each(move |call| _ = call.key.ends_with("zarr.json").then(|| together.wait()));
     assert_eq!(paths(root.members()), ["sea", "sea-level", "temp"]);
 }
 

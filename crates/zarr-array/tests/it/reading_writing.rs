@@ -256,7 +256,7 @@ fn a_remote_store_gets_many_requests_at_once() {
     let array = ints([8]).chunks([1]).create(store.shared(), "").unwrap();
     // It opens only when all eight are waiting.
     let together = Barrier::new(8);
-    store.before_each(move |_| drop(together.wait()));
+    store.before_each(move |_| _ = together.wait());
     let values = count_up(&array);
     assert_eq!(array.read::<i32>(..).unwrap(), values);
 }
