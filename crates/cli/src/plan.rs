@@ -66,7 +66,7 @@ pub(crate) struct Args {
     from: Option<ChunkSpec>,
 
     /// Accepted so that a `rechunk` command can be planned as it is
-    #[arg(long, alias = "resume", hide = true)]
+    #[arg(long, aliases = ["resume", "update"], hide = true)]
     overwrite: bool,
 }
 

@@ -14,6 +14,7 @@ Examples:
   zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --max-mem 2GB
   zgrid rechunk image.zarr s3://bucket/image.zarr --chunks 64,64,64 --shards 512,512,512 --codec zstd:3
   zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --resume
+  zgrid rechunk archive.repo series.zarr --chunks time=720,lat=16,lon=32 --update
   zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32 --stage 0 --part $SLURM_ARRAY_TASK_ID/8";
 
 /// Copy an array or a group into new chunks, within a hard memory limit
@@ -38,6 +39,10 @@ pub(crate) struct Args {
     /// Go on with this job where it stopped, or start it if it hasn't been
     #[arg(long, help_heading = "Target")]
     resume: bool,
+
+    /// Rewrite only what has changed in the source's repository since DST was made
+    #[arg(long, conflicts_with_all = ["overwrite", "resume", "part", "finish"], requires = "chunks", help_heading = "Target")]
+    update: bool,
 
     /// Run only part I of N of a stage, where I starts at 0
     #[arg(long, value_name = "I/N", requires = "stage", value_parser = parse_part, help_heading = "Job arrays")]
@@ -78,7 +83,8 @@ pub(crate) fn run(args: Args) -> Outcome {
         Some(part) => {
             rechunk.job().run_part(part, None, |progress| watch.update(progress)).map_err(Error::from)
         }
-        None if args.finish => rechunk.job().finish(None).map_err(Error::from),
+        None if args.finish => rechunk.finish(),
+        None if args.update => rechunk.update(|progress| watch.update(progress)),
         None => rechunk.run_with(|progress| watch.update(progress)),
     };
     drop(watch);
@@ -105,11 +111,11 @@ pub(crate) fn run(args: Args) -> Outcome {
             )
         }
         _ if args.finish => "Published the target".to_owned(),
-        _ => match rechunk.snapshot().zip(rechunk.session().and_then(|session| session.branch())) {
-            Some((id, branch)) => format!("{}\nCommitted {id} to {branch}", summary(&report)),
-            None => summary(&report),
-        },
-    })
+        _ if args.update => format!("Updated in {:.2} s: {}", report.elapsed.as_secs_f64(), counts(&report)),
+        _ => summary(&report),
+    })?;
+    let committed = rechunk.snapshot().zip(rechunk.session().and_then(|session| session.branch()));
+    committed.map_or(Ok(()), |(id, branch)| output::print(format_args!("Committed {id} to {branch}")))
 }
 
 fn summary(report: &Report) -> String {

@@ -19,6 +19,20 @@ pub enum Error {
     /// A repository refused or failed an operation.
     #[error(transparent)]
     Repository(#[from] zarr_manifest::Error),
+    /// An update was asked for from a source that has no snapshots to compare.
+    #[error(
+        "the source is not a snapshot of a repository, so nothing says what has changed; import it, or use --overwrite"
+    )]
+    NoHistory,
+    /// An update found something at the target that it didn't put there.
+    #[error(
+        "{place} was not rechunked from a repository, so it can't be updated; replace it with --overwrite"
+    )]
+    #[non_exhaustive]
+    NotACopy {
+        /// The node, without credentials.
+        place: String,
+    },
     /// A branch, tag or snapshot was named for a location that has no versions.
     #[error("{place} is not in a repository, so it has no version {reference:?}; leave the ref out")]
     NotVersioned {

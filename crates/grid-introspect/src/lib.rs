@@ -8,6 +8,7 @@ mod location;
 mod rechunking;
 pub mod repo;
 mod stored;
+mod updating;
 
 pub use error::{Error, Result};
 pub use location::{Location, Place};

@@ -8,7 +8,8 @@ use zarr_array::Node;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
 use crate::repo::check_apart;
-use crate::{Location, Place, Result};
+use crate::updating::Replica;
+use crate::{Error, Location, Place, Result};
 
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
 ///
@@ -17,6 +18,9 @@ use crate::{Location, Place, Result};
 #[derive(Debug)]
 pub struct Rechunk {
     job: Job,
+    /// The snapshot that is read, if the source is in a repository.
+    source: Option<Session>,
+    target: Place,
     /// The target's session, and the message for its commit.
     commit: Option<(Session, String)>,
     committed: OnceLock<SnapshotId>,
@@ -51,12 +55,14 @@ impl Rechunk {
             let mut plain = plain.chain(scratch.map(|scratch| (scratch, "")));
             plain.try_for_each(|(store, path)| check_apart(&**store, path, &**home))?;
         }
-        let commit = target.session.map(|session| {
+        let commit = target.session.clone().map(|session| {
             session.set_memory(session_memory(max_mem));
             (session, format!("Rechunk {} to /{}", source.store().describe(source.path()), target.path))
         });
-        let job = Job::new(source, target.store, &target.path, options)?;
-        Ok(Self { job, commit, committed: OnceLock::new() })
+        let job = Job::new(source, target.store.clone(), &target.path, options)?;
+        // With changes that aren't committed, a session is of no snapshot.
+        let source = reader.filter(|session| !session.has_uncommitted_changes()).cloned();
+        Ok(Self { job, source, target, commit, committed: OnceLock::new() })
     }
 
     /// The session of a target in a repository. Whoever runs the job in parts must commit it.
@@ -98,10 +104,41 @@ impl Rechunk {
     /// # Errors
     /// As [`Job::run_with`].
     pub fn run_with(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
-        let report = self.job.run_with(progress)?;
+        self.concluded(self.job.run_with(progress)?)
+    }
+
+    /// Publishes a job that ran in parts on a plain store.
+    ///
+    /// # Errors
+    /// As [`Job::finish`].
+    pub fn finish(&self) -> Result<Report> {
+        self.concluded(self.job.finish(None)?)
+    }
+
+    /// Brings an earlier copy up to date, and rewrites only the chunks that the source's changes touch. Where
+    /// there is no copy yet, it makes one. The report's plan is that of a whole rechunk.
+    ///
+    /// # Errors
+    /// As [`Job::run_with`]; and if the source is not a snapshot, or the target was not copied from one.
+    pub fn update(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
+        let replica = self.replica().ok_or(Error::NoHistory)?;
+        if !replica.exists()? {
+            return self.run_with(progress);
+        }
+        self.concluded(self.job.update(&replica.prepare()?, progress)?)
+    }
+
+    fn replica(&self) -> Option<Replica<'_>> {
+        self.source.as_ref().map(|source| Replica { job: &self.job, source, target: &self.target })
+    }
+
+    fn concluded(&self, report: Report) -> Result<Report> {
+        self.replica().map(|replica| replica.write_notes(true)).transpose()?;
         if let Some((session, message)) = &self.commit {
-            let id = session.commit(CommitOptions::new(message).with_rebase(true))?;
-            self.committed.get_or_init(|| id);
+            match session.commit(CommitOptions::new(message).with_rebase(true)) {
+                Err(zarr_manifest::Error::NoChanges) => {}
+                id => _ = self.committed.set(id?),
+            }
         }
         Ok(report)
     }

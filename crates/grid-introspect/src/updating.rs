@@ -18,33 +18,42 @@ const NOTE: &str = "zgrid-source.json";
 const MAX_NOTE_BYTES: u64 = 1 << 20;
 
 /// A copy, and the snapshot that it is to be of.
-pub(crate) struct Copy<'a> {
+pub(crate) struct Replica<'a> {
     pub(crate) job: &'a Job,
     pub(crate) source: &'a Session,
     pub(crate) target: &'a Place,
 }
 
-impl Copy<'_> {
+impl Replica<'_> {
     /// Notes that each array is of the source's snapshot; or, while it is being changed, of none.
     pub(crate) fn write_notes(&self, is_current: bool) -> Result<()> {
         let snapshot = is_current.then(|| self.source.snapshot_id().to_string());
         for member in self.job.members() {
             let mut note = identity(&member);
             note["snapshot"] = json!(snapshot);
-            self.target.store.put(&join_key(member.target, NOTE), json::print(&note).as_bytes(), PutMode::Replace)?;
+            self.target.store.put(
+                &join_key(member.target, NOTE),
+                json::print(&note).as_bytes(),
+                PutMode::Replace,
+            )?;
         }
         Ok(self.target.store.sync()?)
     }
 
     fn note(&self, path: &str) -> Result<Option<Value>> {
-        Ok(self.target.store.get(&join_key(path, NOTE), MAX_NOTE_BYTES)?.map(|text| json::parse(&text).unwrap_or_default()))
+        Ok(self
+            .target
+            .store
+            .get(&join_key(path, NOTE), MAX_NOTE_BYTES)?
+            .map(|text| json::parse(&text).unwrap_or_default()))
     }
 
     /// Whether there is anything to update. An error if what is there isn't a copy from a repository.
     pub(crate) fn exists(&self) -> Result<bool> {
         let (store, path) = (&*self.target.store, self.target.path.as_str());
         let arrays = self.stored_arrays()?;
-        let mut paths = self.job.members().map(|member| member.target).chain(arrays.iter().map(String::as_str));
+        let mut paths =
+            self.job.members().map(|member| member.target).chain(arrays.iter().map(String::as_str));
         if paths.find_map(|path| self.note(path).transpose()).transpose()?.is_some() {
             return Ok(true);
         }
@@ -53,16 +62,24 @@ impl Copy<'_> {
 
     fn stored_arrays(&self) -> Result<Vec<String>> {
         let Place { store, path, .. } = self.target;
-        let nodes = match documents::format_at(&**store, path)?.map(|_| Node::open(store.clone(), path)).transpose()? {
+        let nodes = match documents::format_at(&**store, path)?
+            .map(|_| Node::open(store.clone(), path))
+            .transpose()?
+        {
             Some(Node::Group(group)) => group.descendants()?.into_iter().map(|(_, node)| node).collect(),
             other => Vec::from_iter(other),
         };
-        Ok(nodes.iter().filter(|node| matches!(node, Node::Array(_))).map(|node| node.path().to_owned()).collect())
+        Ok(nodes
+            .iter()
+            .filter(|node| matches!(node, Node::Array(_)))
+            .map(|node| node.path().to_owned())
+            .collect())
     }
 
     /// Moves and resizes the arrays that can be kept, and gives the boxes of each that are left to rewrite.
     pub(crate) fn prepare(&self) -> Result<Vec<Option<Vec<Region>>>> {
-        let (store, mut diffs, mut kept) = (&self.target.store, HashMap::<String, Option<Diff>>::new(), Vec::new());
+        let (store, mut diffs, mut kept) =
+            (&self.target.store, HashMap::<String, Option<Diff>>::new(), Vec::new());
         for member in self.job.members() {
             let (note, array) = (self.note(member.target)?, documents::format_at(&**store, member.target)?);
             if note.is_none() && array.is_some() {
@@ -85,7 +102,9 @@ impl Copy<'_> {
                 documents::remove(&**store, &path)?;
             }
         }
-        let follow = |(member, diff): (Member<'_>, Option<Option<ArrayDiff>>)| diff.map_or(Ok(None), |diff| self.follow(&member, diff));
+        let follow = |(member, diff): (Member<'_>, Option<Option<ArrayDiff>>)| {
+            diff.map_or(Ok(None), |diff| self.follow(&member, diff))
+        };
         self.job.members().zip(kept).map(follow).collect()
     }
 
@@ -110,10 +129,18 @@ impl Copy<'_> {
         } else if let Some(selection) = member.selection {
             let within = |region: &Region| {
                 let part = region.intersect(selection)?;
-                Some(part.iter().zip(selection.iter()).map(|(side, all)| side.start - all.start..side.end - all.start).collect())
+                Some(
+                    part.iter()
+                        .zip(selection.iter())
+                        .map(|(side, all)| side.start - all.start..side.end - all.start)
+                        .collect(),
+                )
             };
-            return Ok((!is_shifted && old.shape() == wanted.shape()).then(|| diff.regions.iter().filter_map(within).collect()));
-        } else if diff.old_shape.as_deref() != Some(old.shape()) || (wanted.has_null_fill() && (is_shifted || old.shape() != wanted.shape())) {
+            return Ok((!is_shifted && old.shape() == wanted.shape())
+                .then(|| diff.regions.iter().filter_map(within).collect()));
+        } else if diff.old_shape.as_deref() != Some(old.shape())
+            || (wanted.has_null_fill() && (is_shifted || old.shape() != wanted.shape()))
+        {
             // Without a fill value, the places that a move leaves empty would need chunks too.
             return Ok(None);
         }
@@ -123,10 +150,13 @@ impl Copy<'_> {
                 Some(edge) if elements % edge == 0 => Some(elements / edge),
                 _ => (elements == 0).then_some(0),
             });
-            let (Some(session), Some(objects)) = (&self.target.session, objects.collect::<Option<Vec<_>>>()) else {
+            let (Some(session), Some(objects)) = (&self.target.session, objects.collect::<Option<Vec<_>>>())
+            else {
                 return Ok(None);
             };
-            array.resize(old.shape().iter().zip(wanted.shape()).map(|(&old, &new)| old.max(new)).collect::<Vec<_>>())?;
+            array.resize(
+                old.shape().iter().zip(wanted.shape()).map(|(&old, &new)| old.max(new)).collect::<Vec<_>>(),
+            )?;
             session.shift_array(member.target, &objects)?;
             array.refresh()?;
         }

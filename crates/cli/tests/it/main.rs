@@ -11,5 +11,6 @@ mod plan;
 mod read;
 mod rechunk;
 mod repo;
+mod update;
 mod usage;
 mod verify;

@@ -1,0 +1,134 @@
+//! `zgrid rechunk --update` gives what a whole rechunk gives, and writes less.
+
+use std::ops::ControlFlow;
+
+use fastrand::Rng;
+use grid_introspect::rechunk::Error::TooLittleMemory;
+use grid_introspect::rechunk::Options;
+use grid_introspect::repo::Repository;
+use grid_introspect::store::StoreExt;
+use grid_introspect::{Array, DataType, Error, Group, Location, Rechunk, Region};
+use insta::assert_snapshot;
+use zgrid_testkit::cases;
+
+use crate::harness::Dir;
+
+#[test]
+fn a_day_added_to_a_year_rewrites_the_last_slab() {
+    let dir = Dir::new();
+    let session = Repository::create(dir.store("archive")).unwrap().writable_session("main").unwrap();
+    let builder = Array::builder([365, 4, 6], DataType::Int32).chunks([1, 4, 6]);
+    let days = builder.create(session.store(), "t").unwrap();
+    days.write(.., &(1..=365 * 24).collect::<Vec<i32>>()).unwrap();
+    session.commit("A year").unwrap();
+    let update = || dir.run("rechunk archive copy --chunks 30,2,2 --update --json").json();
+    dir.run("rechunk archive copy --chunks 30,2,2").ok();
+    assert_eq!(update()["target_writes"], 0);
+
+    days.append(0, &[-1; 24]).unwrap();
+    session.commit("A day").unwrap();
+    let report = update();
+    assert_eq!((&report["source_reads"], &report["target_writes"]), (&6.into(), &6.into()));
+    dir.run("verify archive copy").ok();
+
+    dir.run("rechunk copy plain").ok();
+    assert_snapshot!(dir.run("rechunk archive plain --chunks 30,2,2 --update"), @r"
+    error: plain was not rechunked from a repository, so it can't be updated; replace it with --overwrite
+    [exit 1]
+    ");
+    assert_snapshot!(dir.run("rechunk plain copy --chunks 30,2,2 --update"), @r"
+    error: the source is not a snapshot of a repository, so nothing says what has changed; import it, or use --overwrite
+    [exit 1]
+    ");
+}
+
+#[test]
+fn an_aligned_shift_is_followed_by_a_shift_in_one_commit() {
+    let dir = Dir::new();
+    let session = Repository::create(dir.store("archive")).unwrap().writable_session("main").unwrap();
+    let copies = Repository::create(dir.store("copy")).unwrap();
+    let days = Array::builder([40, 6], DataType::Int32).chunks([1, 6]).create(session.store(), "t").unwrap();
+    days.write(.., &(1..=240).collect::<Vec<i32>>()).unwrap();
+    session.commit("Forty days").unwrap();
+    dir.run("rechunk archive copy --chunks 10,2 --update").ok();
+    let before = copies.ancestry("main").unwrap().count();
+
+    session.shift_array("t", &[-10, 0]).unwrap();
+    days.fill(30.., -1).unwrap();
+    session.commit("Ten more").unwrap();
+    assert_eq!(dir.run("rechunk archive copy --chunks 10,2 --update --json").json()["target_writes"], 3);
+    assert_eq!(copies.ancestry("main").unwrap().count(), before + 1);
+    dir.run("verify archive copy").ok();
+}
+
+#[test]
+fn updates_after_random_edits_moves_and_resizes_equal_a_whole_rechunk() {
+    let mut spilled = 0;
+    for seed in cases(6) {
+        let (dir, mut rng) = (Dir::new(), Rng::with_seed(seed));
+        let session = Repository::create(dir.store("archive")).unwrap().writable_session("main").unwrap();
+        let root = Group::create(session.store(), "").unwrap();
+        if rng.bool() {
+            Repository::create(dir.store("copy")).unwrap();
+        }
+        let pair = |rng: &mut Rng, most: u64| [rng.u64(1..=most), rng.u64(1..=most)];
+        let (from, to) =
+            if seed % 3 == 0 { ([1, 40], [40, 1]) } else { (pair(&mut rng, 4), pair(&mut rng, 4)) };
+        let builder = || Array::builder([24, 24], DataType::UInt32).chunks(from).codecs([]).fill_value(9_u32);
+        root.create_array("a", builder()).unwrap();
+        let mut options = Options::default().chunks(to);
+        if seed % 3 != 0 && rng.bool() {
+            options = options.shards(to.map(|edge| edge * 2));
+        }
+        let location = |name: &str| Location::new(dir.path(name).to_str().unwrap());
+        for step in 1..6 {
+            for _ in 0..rng.u8(1..4) {
+                let array = root.array("a").unwrap();
+                let side = |&length: &u64| {
+                    let start = rng.u64(..length);
+                    start..rng.u64(start + 1..=length)
+                };
+                let region: Region = array.shape().iter().map(side).collect();
+                match rng.u8(..9) {
+                    0 | 1 => drop(session.shift_array("a", &[rng.i64(-2..3) * 2, rng.i64(-1..2)]).unwrap()),
+                    2 | 3 => array.resize(pair(&mut rng, 30)).unwrap(),
+                    4 => array.fill(region, 9_u32).unwrap(),
+                    5 if root.array("b").is_ok() => root.delete("b").unwrap(),
+                    5 => root.create_array("b", builder()).unwrap().fill(3, 4_u32).unwrap(),
+                    _ => {
+                        let values: Vec<_> = (0..region.element_count()).map(|_| rng.u32(..)).collect();
+                        array.write(region, &values).unwrap();
+                    }
+                }
+            }
+            root.set_attribute("step", step).unwrap();
+            session.commit("Edits").unwrap();
+            // With little more than the least memory, maps need two passes to become series.
+            let rechunk = |name: &str| {
+                let within = |limit| {
+                    Rechunk::new(&location("archive"), &location(name), options.clone().max_mem(limit))
+                };
+                let Err(Error::Rechunk(TooLittleMemory { needed, .. })) = within(0) else {
+                    panic!("seed {seed}")
+                };
+                within(needed + 300).unwrap()
+            };
+            spilled += u32::from(rechunk("copy").job().plan().scratch_bytes() > 0);
+            rechunk("copy")
+                .update(|_| ControlFlow::Continue(()))
+                .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+            rechunk(&format!("whole-{step}")).run().unwrap();
+
+            let contents = |name: &str| {
+                let group = location(name).open().unwrap().into_group().unwrap();
+                let arrays = group.members().unwrap().into_iter().map(|(_, node)| node.into_array().unwrap());
+                let arrays: Vec<_> =
+                    arrays.map(|array| (array.metadata(), array.read::<u32>(..).unwrap())).collect();
+                (group.metadata(), arrays)
+            };
+            assert!(contents("copy") == contents(&format!("whole-{step}")), "seed {seed}, step {step}");
+            assert!(dir.store("copy").keys("").unwrap().iter().all(|key| !key.contains("zgrid-job")));
+        }
+    }
+    assert!(spilled > 0);
+}
