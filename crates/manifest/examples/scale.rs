@@ -25,7 +25,7 @@ fn main() -> Outcome {
     match (args[0].as_str(), &numbers[..]) {
         ("chunks", &[t, y, x]) => chunks(store, [t, y, x], 132),
         ("chunks", &[t, y, x, bytes]) => chunks(store, [t, y, x], bytes),
-        ("rolls", &[axis @ 0..3, count @ 10..]) => rolls(store, axis as usize, count),
+        ("rolls", &[axis @ 0..3, count @ (10..)]) => rolls(store, axis as usize, count),
         ("shift", []) => shift(store, [-1, 0, 0]).map(|time| println!("{}", time.as_secs_f64())),
         _ => Err("see the top of examples/scale.rs for the commands".into()),
     }
