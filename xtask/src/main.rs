@@ -6,6 +6,7 @@
 mod bench;
 mod checks;
 mod minio;
+mod package;
 mod python;
 mod shell;
 
@@ -21,14 +22,20 @@ usage: cargo xtask TASK
     lint                rustfmt, clippy, ruff and mypy
     test                `cargo test`, with an S3 server
     interop [ARGS]      zarr-python, xarray and TensorStore read what zgrid wrote; ARGS go to pytest
+    python [ARGS]       the Python package's tests, on a debug build and an S3 server; ARGS go to pytest
+  wheel                 build the sdist, a release wheel from that in target/wheels, and try its command
   minio -- COMMAND      run a command with an S3 server, whose address is in ZGRID_TEST_S3
   bench [SCRIPT] [ARGS] time a release build beside its peers; SCRIPT names another file of bench/
   fixtures              write data/ and tests/fixtures/ again with xarray and zarr-python";
 
 type Step = fn(&[&str]) -> Result;
 
-const STEPS: &[(&str, Step)] =
-    &[("lint", checks::lint), ("test", checks::test), ("interop", checks::interop)];
+const STEPS: &[(&str, Step)] = &[
+    ("lint", checks::lint),
+    ("test", checks::test),
+    ("interop", checks::interop),
+    ("python", package::test),
+];
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -37,6 +44,7 @@ fn main() -> ExitCode {
         ["ci", ref rest @ ..] => ci(rest),
         ["minio", "--", program, ref rest @ ..] => minio::serve(command(program).args(rest)),
         ["bench", ref rest @ ..] => bench::bench(rest),
+        ["wheel"] => package::wheel(),
         ["fixtures"] => python::tool("python").and_then(|mut python| run(python.arg("tests/generate.py"))),
         [name, ref rest @ ..] if let Some((_, step)) = STEPS.iter().find(|(step, _)| *step == name) => {
             step(rest)

@@ -129,7 +129,7 @@ impl Array {
 impl Array {
     #[staticmethod]
     fn open(py: Python<'_>, place: &Place) -> Result<Self> {
-        let (store, path) = (place.store.clone(), place.path.clone());
+        let (store, path) = (place.0.store.clone(), place.0.path.clone());
         wait::run(py, Effect::Reads, move || grid_introspect::Array::open(store, &path).map(Self::new))
     }
 
@@ -157,7 +157,7 @@ impl Array {
             (description.chunks.chunks()?, description.shards.map(PerAxis::chunks).transpose()?);
         let builder =
             builder.layout(ChunkSpec::layout_for(&unchunked, &whole, Some(&chunks), shards.as_ref())?);
-        let (store, path) = (place.store.clone(), place.path.clone());
+        let (store, path) = (place.0.store.clone(), place.0.path.clone());
         wait::run(py, Effect::Writes, move || builder.create(store, &path).map(Self::new))
     }
 

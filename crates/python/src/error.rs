@@ -2,7 +2,7 @@
 
 use grid_introspect::array::SelectionError;
 use grid_introspect::store::{StoreError, StoreErrorKind};
-use grid_introspect::{array, codecs, meta, rechunk};
+use grid_introspect::{array, codecs, meta, rechunk, repo};
 use pyo3::prelude::*;
 
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
@@ -146,9 +146,9 @@ impl From<rechunk::Error> for Failure {
     }
 }
 
-impl From<zarr_manifest::Error> for Failure {
-    fn from(error: zarr_manifest::Error) -> Self {
-        use zarr_manifest::Error as E;
+impl From<repo::Error> for Failure {
+    fn from(error: repo::Error) -> Self {
+        use repo::Error as E;
         let message = error.to_string();
         let (class, detail) = match error {
             E::Store(cause) => return cause.into(),
@@ -182,6 +182,7 @@ impl From<grid_introspect::Error> for Failure {
             E::Store(cause) => cause.into(),
             E::Array(cause) => cause.into(),
             E::Rechunk(cause) => cause.into(),
+            E::Repository(cause) => cause.into(),
             other => Self::invalid(other),
         }
     }

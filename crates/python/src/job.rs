@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use grid_introspect::meta::json::print_line;
 use grid_introspect::rechunk::{self, ChunkSpec, IfExists, Part, Progress, Report};
-use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Node, Selection};
+use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Rechunk, Selection};
 use pyo3::prelude::*;
 
 use crate::convert::{self, PerAxis, Pick};
@@ -108,31 +108,31 @@ impl Options {
     }
 }
 
+/// It never commits: the package does, since it also merges what workers wrote.
 #[pyclass(frozen, module = "zgrid._native")]
-pub(crate) struct Job(Arc<rechunk::Job>);
+pub(crate) struct Job(Arc<Rechunk>);
 
 #[pymethods]
 impl Job {
     #[new]
     fn new(py: Python<'_>, source: &Place, target: &Place, options: &Options) -> Result<Self> {
-        let (from, from_path) = (source.store.clone(), source.path.clone());
-        let (to, to_path, options) = (target.store.clone(), target.path.clone(), options.0.clone());
-        let job = move || rechunk::Job::new(&Node::open(from, &from_path)?, to, &to_path, options);
-        Ok(Self(Arc::new(wait::run(py, Effect::Reads, job)?)))
+        let (source, target, options) = (source.0.clone(), target.0.clone(), options.0.clone());
+        Ok(Self(Arc::new(wait::run(py, Effect::Reads, move || Rechunk::between(source, target, options))?)))
     }
 
     fn plan(&self) -> Plan {
-        Plan(self.0.plan().clone())
+        Plan(self.0.job().plan().clone())
     }
 
     fn can_resume(&self) -> bool {
-        self.0.can_resume()
+        self.0.job().can_resume()
     }
 
     /// The ticket, and the number of stages.
     fn start(&self, py: Python<'_>) -> Result<(String, u64)> {
-        let job = self.0.clone();
-        wait::run(py, Effect::Writes, move || job.start()).map(|ticket| (ticket.text, ticket.stages))
+        let rechunk = self.0.clone();
+        wait::run(py, Effect::Writes, move || rechunk.job().start())
+            .map(|ticket| (ticket.text, ticket.stages))
     }
 
     /// Runs all of it, or for a ticket one part: its stage, its index and the number of parts.
@@ -142,7 +142,7 @@ impl Job {
         part: Option<(String, u64, u64, u64)>,
         progress: &Bound<'_, PyAny>,
     ) -> Result<(Plan, String)> {
-        let (job, latest) = (self.0.clone(), Arc::new(Mutex::new(None)));
+        let (rechunk, latest) = (self.0.clone(), Arc::new(Mutex::new(None)));
         let theirs = latest.clone();
         let tick = || {
             let taken: Option<Progress> = lock(&latest).take();
@@ -155,17 +155,17 @@ impl Job {
             };
             Ok(match part {
                 Some((ticket, stage, index, count)) => {
-                    job.run_part(Part::new(stage, index, count)?, Some(&ticket), hook)
+                    rechunk.job().run_part(Part::new(stage, index, count)?, Some(&ticket), hook)
                 }
-                None => job.run_with(hook),
+                None => rechunk.job().run_with(hook),
             }?)
         })?;
         Ok(py.detach(|| reported(report)))
     }
 
     fn finish(&self, py: Python<'_>, ticket: String) -> Result<(Plan, String)> {
-        let job = self.0.clone();
-        wait::run(py, Effect::Writes, move || job.finish(Some(&ticket)).map(reported))
+        let rechunk = self.0.clone();
+        wait::run(py, Effect::Writes, move || rechunk.job().finish(Some(&ticket)).map(reported))
     }
 }
 

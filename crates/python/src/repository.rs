@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use grid_introspect::meta::json::{Value, json, print_line};
+use grid_introspect::repo::{self, ArrayDiff, GcOptions, SnapshotId};
 use pyo3::prelude::*;
-use zarr_manifest::{ArrayDiff, GcOptions, SnapshotId};
 
 use crate::convert::{self, sides};
 use crate::error::Result;
@@ -15,7 +15,7 @@ use crate::store::Store;
 use crate::wait::Effect::{self, Reads, Writes};
 use crate::wait::{self, lock};
 
-type Inner = zarr_manifest::Repository;
+type Inner = repo::Repository;
 
 #[pyclass(frozen, module = "zgrid._native")]
 pub(crate) struct Repository(pub(crate) Inner);
@@ -25,7 +25,7 @@ impl Repository {
         &self,
         py: Python<'_>,
         effect: Effect,
-        work: impl FnOnce(&Inner) -> zarr_manifest::Result<T> + Send + 'static,
+        work: impl FnOnce(&Inner) -> repo::Result<T> + Send + 'static,
     ) -> Result<T> {
         let repository = self.0.clone();
         wait::run(py, effect, move || work(&repository))
@@ -145,7 +145,7 @@ impl Repository {
 }
 
 #[pyclass(frozen, module = "zgrid._native")]
-pub(crate) struct Ancestry(Arc<Mutex<zarr_manifest::Ancestry>>);
+pub(crate) struct Ancestry(Arc<Mutex<repo::Ancestry>>);
 
 #[pymethods]
 impl Ancestry {

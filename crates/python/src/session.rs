@@ -1,8 +1,8 @@
 //! Sessions: changes, moves, commits and forks.
 
 use grid_introspect::ChunkCoord;
+use grid_introspect::repo::{self, CommitOptions, Roll};
 use pyo3::prelude::*;
-use zarr_manifest::{CommitOptions, Roll};
 
 use crate::convert;
 use crate::error::{Failure, Result};
@@ -10,7 +10,7 @@ use crate::repository::Repository;
 use crate::store::Store;
 use crate::wait::{self, Effect};
 
-type Inner = zarr_manifest::Session;
+type Inner = repo::Session;
 
 #[pyclass(frozen, module = "zgrid._native")]
 pub(crate) struct Session(pub(crate) Inner);
@@ -19,7 +19,7 @@ impl Session {
     fn run<T: Send + 'static>(
         &self,
         py: Python<'_>,
-        work: impl FnOnce(&Inner) -> zarr_manifest::Result<T> + Send + 'static,
+        work: impl FnOnce(&Inner) -> repo::Result<T> + Send + 'static,
     ) -> Result<T> {
         let session = self.0.clone();
         wait::run(py, Effect::Writes, move || work(&session))

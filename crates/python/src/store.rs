@@ -108,12 +108,7 @@ impl Store {
 
 /// A store and a path in it. There need not be a node there.
 #[pyclass(frozen, module = "zgrid._native")]
-pub(crate) struct Place {
-    pub(crate) store: Arc<dyn store::Store>,
-    #[pyo3(get)]
-    pub(crate) path: String,
-    pub(crate) session: Option<zarr_manifest::Session>,
-}
+pub(crate) struct Place(pub(crate) grid_introspect::Place);
 
 #[pymethods]
 impl Place {
@@ -127,26 +122,34 @@ impl Place {
     ) -> Result<Self> {
         let location = Location::new(location).with_options(options.into_iter().collect());
         let location = reference.into_iter().fold(location, Location::with_ref);
-        let _ = for_writing;
-        let place = wait::run(py, Effect::Reads, move || location.resolve())?;
-        Ok(Self { store: place.store, path: place.path, session: None })
+        let find = move || {
+            if for_writing {
+                return location.resolve_writable();
+            }
+            // A server that forbids what it lacks can't say whether it holds a repository, but can serve a node.
+            location.resolve().or_else(|error| {
+                let plain = location.open().ok().filter(|node| node.store().wants_consolidated_metadata());
+                plain.map(|node| grid_introspect::Place::new(node.store().clone(), "")).ok_or(error)
+            })
+        };
+        wait::run(py, Effect::Reads, find).map(Self)
     }
 
     #[staticmethod]
-    fn in_store(store: &Store, path: String) -> Self {
-        Self { store: store.0.clone(), path, session: None }
+    fn in_store(store: &Store, path: &str) -> Self {
+        Self(grid_introspect::Place::new(store.0.clone(), path))
     }
 
     #[staticmethod]
-    fn in_session(session: &Session, path: String) -> Self {
-        Self { store: session.0.store(), path, session: Some(session.0.clone()) }
+    fn in_session(session: &Session, path: &str) -> Self {
+        Self(grid_introspect::Place::in_session(session.0.clone(), path))
     }
 
-    fn store(&self) -> Store {
-        Store(self.store.clone())
+    fn path(&self) -> &str {
+        &self.0.path
     }
 
     fn session(&self) -> Option<Session> {
-        self.session.clone().map(Session)
+        self.0.session.clone().map(Session)
     }
 }

@@ -40,7 +40,7 @@ def cluster():
     settings = {
         "host": "127.0.0.1",
         "dashboard_address": None,
-        "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+        "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     }
     with LocalCluster(
         n_workers=2, threads_per_worker=1, processes=True, memory_limit="2GiB", **settings

@@ -59,7 +59,7 @@ def die_in_stage(stage, marker):
 
             if part[1] != stage:
                 return self.job.run(part, progress)
-            # At its first report of progress, or if it is too quick for one, before it can hand in its result.
+            # At its first report of progress, or else before it can hand in its result.
             outcome = self.job.run(part, die)
             die()
             return outcome

@@ -75,7 +75,8 @@ def test_a_plan_from_a_layout_is_the_command_s():
     plan = zgrid.plan(
         zgrid.Layout((31, 31, 31), (5, 2, 4)), dtype="i4", chunks=(4, 5, 3), max_mem=2000, max_scratch=0
     )
-    words = "plan --shape 31,31,31 --dtype int32 --from 5,2,4 --chunks 4,5,3 --max-mem 2000 --max-scratch 0 --json"
+    words = "plan --shape 31,31,31 --dtype int32 --from 5,2,4 --chunks 4,5,3"
+    words += " --max-mem 2000 --max-scratch 0 --json"
     printed = json.loads(subprocess.check_output([sys.executable, "-m", "zgrid", *words.split()]))
     assert plan.to_dict().items() <= printed.items()
     assert plan.with_max_mem(plan.read_once_bytes).source_reads == 896

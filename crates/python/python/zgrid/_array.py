@@ -182,7 +182,7 @@ class Array(GridQuestions):
             whole = np.broadcast_to(values.reshape(values.shape[spare:]), key.shape)
         except ValueError:
             raise InvalidError(
-                f"{self._facts['place']}: values of the shape {values.shape} don't fit a selection of {key.shape}"
+                f"{self._place}: values of the shape {values.shape} don't fit a selection of {key.shape}"
             ) from None
         if not key.points:
             repeat = values.size == 1

@@ -46,7 +46,7 @@ def _run_part(
                 raise _Stopped
 
     # Tasks on one worker share their `job`, and a task that is run again must not find its first attempt.
-    fork = job.target.session and job.target.session.fork()
+    fork = job.target.session.fork() if job.target.session else None
     with suppress(_Stopped):
         check()
         planned = (replace(job, target=replace(job.target, home=fork)) if fork else job).planned()

@@ -37,7 +37,7 @@ def _members(dtype: np.dtype[Any]) -> object:
 
 
 def fill(value: Any, dtype: np.dtype[Any]) -> bytes:
-    """The bytes of a fill value. One that would silently become another, as 1.5 or NaN in an integer, fails."""
+    """The bytes of a fill value. One that would silently become another, as 1.5 in an integer, fails."""
     try:
         with np.errstate(all="raise"):
             element = np.asarray(value, dtype)

@@ -74,7 +74,9 @@ class Box:
 
     def __init__(self, key: Key, members: slice | NDArray[np.intp], *, is_exact: bool = False) -> None:
         self.members, self.is_exact = members, is_exact
-        self.picks, self.shape, self._axes = list(key.picks), [], []
+        self.picks = list(key.picks)
+        self.shape: list[int] = []
+        self._axes: list[int] = []
         self.within: tuple[slice | NDArray[np.intp], ...] = ()
         kept = iter(key.kept)
         for axis, pick in enumerate(key.picks):
@@ -168,7 +170,7 @@ def _entry(entry: Any) -> Any:
     if array.size == 0 and not isinstance(entry, np.ndarray):
         return array.astype(np.int64)
     raise SelectionError(
-        f"an index is an integer, a slice, `...`, None, or an array of integers or booleans; got {entry!r:.60}"
+        f"{entry!r:.60} is not an integer, a slice, `...`, None, or an array of integers or booleans"
     )
 
 

@@ -71,5 +71,5 @@ class Job:
     settings: dict[str, Any]
 
     def planned(self) -> _native.Job:
-        options = _native.Options(self.settings, self.scratch and self.scratch._store)
+        options = _native.Options(self.settings, self.scratch._store if self.scratch else None)
         return _native.Job(self.source.native(), self.target.native(), options)

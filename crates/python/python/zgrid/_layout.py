@@ -165,7 +165,8 @@ class GridQuestions:
 def new_spec(chunks: Chunks, rank: int, names: Iterable[str | None] = ()) -> Spec:
     """For an array that has no chunks yet: one number suits every axis, and an axis left out is whole."""
     if isinstance(chunks, Mapping):
-        return spec({**{name: -1 for name in names if name}, **chunks})
+        whole: dict[str, Any] = {name: -1 for name in names if name}
+        return spec(whole | dict(chunks.items()))
     if not isinstance(chunks, Iterable):
         return spec([chunks] * rank)
     return chunks if isinstance(chunks, str) else spec([-1 if axis is None else axis for axis in chunks])

@@ -81,7 +81,7 @@ def find(
             storage = Enclosing(location._location, location._options)
             storage._store = session.repository().store()
             return Place(
-                Session(Repository(storage, session.repository()), session), found.path, owns_session=True
+                Session(Repository(storage, session.repository()), session), found.path(), owns_session=True
             )
         case _ if ref is not None:
             raise InvalidError(f"ref={ref!r} needs a repository, or a path or a URL in one; leave it out")
@@ -99,6 +99,6 @@ def find(
             return location._place
         case Store():
             raise UnsupportedError(
-                f"zgrid can't reach the data of a {type(location).__name__}; give its path or URL, with storage_options"
+                f"zgrid can't reach the data of a {type(location).__name__}; give its path or URL instead"
             )
     raise TypeError(f"a location is a path, a URL, a session or an array, not a {type(location).__name__}")

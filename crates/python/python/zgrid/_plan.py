@@ -30,7 +30,7 @@ class _Table:
 
 @dataclass(frozen=True, repr=False)
 class Plan(_Table):
-    """What a rechunk will do. Counts are exact for a fresh run on a dense array, and upper bounds otherwise."""
+    """What a rechunk will do. Counts are exact for a fresh run on a dense array, else upper bounds."""
 
     strategy: Literal["copy", "one-pass", "two-pass"]
     """Of a group, the costliest that any of its arrays has."""

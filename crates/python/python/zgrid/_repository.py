@@ -194,7 +194,7 @@ class Repository:
         self._inner.delete_ref(True, tag)
 
     def expire_snapshots(self, older_than: datetime) -> set[str]:
-        """Marks older snapshots as expired and returns their ids. Those that branches and tags are at stay."""
+        """Marks older snapshots as expired, but for those of branches and tags, and returns their ids."""
         return set(self._inner.expire_snapshots(microseconds(older_than)))
 
     def garbage_collect(

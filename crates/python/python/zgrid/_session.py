@@ -161,7 +161,9 @@ class Session:
         places read as the fill value. On a rectilinear axis they take the edges that left, or else those
         that `edges` lists for that axis; open the array again afterwards.
         """
-        listed = edges and [None if axis is None else lengths(axis, "edges") for axis in edges]
+        listed = [
+            None if axis is None else lengths(axis, "edges") for axis in (() if edges is None else edges)
+        ]
         return tuple(self._writable().shift_array(array_path, list(chunk_offset), listed or None))
 
     def reindex_array(self, array_path: str, forward: Rule, backward: Rule | None = None) -> None:

@@ -121,7 +121,7 @@ class _Target:
 
     def write(self, block: Any, region: tuple[slice, ...]) -> ForkSession:
         fork = self._fork.fork()
-        array = zarr.AsyncArray(self._metadata, StorePath(fork.store, self._path), self._config)
+        array: Any = zarr.AsyncArray(self._metadata, StorePath(fork.store, self._path), self._config)
         zarr.Array(array)[region] = block
         return fork
 

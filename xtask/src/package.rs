@@ -1,0 +1,40 @@
+//! The Python package: its tests, and its wheel.
+
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::fs;
+
+use crate::shell::{Result, command, root, run, target};
+use crate::{minio, python};
+
+/// maturin would resolve other features than `cargo test`, and compile the whole tree again. So cargo builds
+/// the module, and it goes where `maturin develop` would put it.
+pub(crate) fn test(arguments: &[&str]) -> Result {
+    run(command("cargo").args([
+        "build",
+        "--quiet",
+        "--workspace",
+        "--exclude",
+        "xtask",
+        "--lib",
+        "--tests",
+    ]))?;
+    let source = root().join("crates/python/python");
+    let module = source.join(if cfg!(windows) { "zgrid/_native.pyd" } else { "zgrid/_native.abi3.so" });
+    // A Python that has the old one loaded must go on seeing that.
+    let _ = fs::remove_file(&module);
+    fs::copy(target().join(format!("debug/{DLL_PREFIX}zgrid_native{DLL_SUFFIX}")), module)?;
+    minio::serve(
+        python::tool("pytest")?.args(["-q", "crates/python/tests"]).args(arguments).env("PYTHONPATH", source),
+    )
+}
+
+/// Building the wheel from the sdist shows that both are whole.
+pub(crate) fn wheel() -> Result {
+    let folder = target().join("wheels");
+    let _ = fs::remove_dir_all(&folder);
+    run(python::tool("maturin")?.args(["build", "--release", "--sdist", "--out"]).arg(&folder))?;
+    let mut built = fs::read_dir(&folder)?.flatten().map(|entry| entry.path());
+    let wheel =
+        built.find(|path| path.extension().is_some_and(|end| end == "whl")).ok_or("no wheel was built")?;
+    run(command("uv").args(["tool", "run", "--from"]).arg(wheel).args(["zgrid", "info", "data/weather.zarr"]))
+}
