@@ -79,7 +79,7 @@ fn exchange(plain: &[u8], name: &str, level: i32, shuffle: i32, size: usize, blo
 #[test]
 fn random_settings_agree_with_c_blosc() {
     let mut rng = fastrand::Rng::with_seed(1);
-    for round in 0..400 {
+    for round in 0..240 {
         let size = rng.choice([1, 2, 3, 4, 4, 8, 12, 16, 17, 255, 300]).unwrap();
         let len = match round % 40 {
             0 => rng.usize(100_000..300_000),

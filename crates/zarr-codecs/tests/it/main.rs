@@ -8,3 +8,4 @@ mod sharding;
 mod strided;
 mod support;
 mod vectors;
+mod zstd;

@@ -27,18 +27,36 @@ impl Survey {
         let samples =
             [1, 3, 5, 7].map(|eighth| &plain[plain.len() / 32 * 4 * eighth..][..SAMPLE + item_size]);
         let (steady, changes) = steady_bytes(&samples, item_size);
+        // A slope steeper than the noise repeats at the distance of a row, which the library tracks.
+        let is_steep = trending_share(&samples, item_size) > 55;
         // Matches start after the noisiest byte.
         if item_size == 2 {
             let key_start = usize::from(steady[0] + steady[2] <= steady[1] + steady[3]);
-            return (repeating < 12).then_some(Self { item_size, key_start, has_long_matches: false });
+            return (repeating < if is_steep { 4 } else { 12 }).then_some(Self {
+                item_size,
+                key_start,
+                has_long_matches: false,
+            });
         }
+        let plan = |key_start: usize, has_long_matches| {
+            Some(Self { item_size, key_start: key_start % 4, has_long_matches })
+        };
+        let steady = steady.map(|count| 100 * count / changes.max(1));
         // But where values come from a short list, such as multiples of 0.01, their low bytes only look like
         // noise, and it is whole elements that repeat.
-        if steady[0].max(steady[1]) <= changes / 4 {
-            return Some(Self { item_size, key_start: 0, has_long_matches: repeating >= 20 });
+        if steady[0].max(steady[1]) <= 25 {
+            return plan(0, repeating >= 10);
         }
         let noisiest = (0..4).min_by_key(|&byte| steady[byte])?;
-        Some(Self { item_size, key_start: (noisiest + 1) % 4, has_long_matches: repeating >= 75 })
+        let is_one_byte = steady.iter().filter(|&&share| share < 80).count() <= 1;
+        match is_steep {
+            true if repeating >= 20 || !is_one_byte => None,
+            _ if is_one_byte => plan(noisiest + 1, repeating >= 75),
+            // Floats around zero.
+            _ if noisiest > 0 && steady[3] < 60 => plan(0, repeating >= 20),
+            _ if repeating >= 20 => plan(noisiest + 1, true),
+            _ => plan(steady[..3].iter().rposition(|&share| share < 70).unwrap_or(noisiest) + 1, false),
+        }
     }
 }
 
@@ -95,4 +113,16 @@ fn steady_bytes(samples: &[&[u8]], item_size: usize) -> ([u32; 4], u32) {
         }
     }
     (steady, changes)
+}
+
+/// The percentage of values that move the same way as the one before. Pure noise gives a third.
+#[inline(always)]
+fn trending_share(samples: &[&[u8]], item_size: usize) -> usize {
+    let value = |bytes: &[u8; 4]| i32::from_le_bytes(*bytes) << (32 - 8 * item_size);
+    let (mut same_way, mut before) = (0, [0; 2]);
+    for now in samples.iter().flat_map(|sample| sample.array_windows().step_by(item_size)).map(value) {
+        same_way += usize::from(before[0].cmp(&before[1]) == before[1].cmp(&now));
+        before = [before[1], now];
+    }
+    100 * same_way / (samples.len() * SAMPLE / item_size)
 }

@@ -1,0 +1,129 @@
+//! Our encoder for noisy numbers, against the library's encoder and through its decoder.
+
+use fastrand::Rng;
+use zarr_codecs::Context;
+use zarr_meta::json::json;
+
+use crate::support::{chain, decode_in, encode, random};
+
+/// `count` values of a smooth field with noise of about `noise`.
+fn field(count: usize, noise: f32, rng: &mut Rng) -> impl Iterator<Item = f32> {
+    (0..count).map(move |at| {
+        let smooth = ((at % 200) as f32 / 45.0).sin() + ((at / 200) as f32 / 54.0).sin();
+        2000.0 + 300.0 * smooth + noise * 2.0 * (rng.f32() + rng.f32() + rng.f32() - 1.5)
+    })
+}
+
+fn numbers(data_type: &str, kind: usize, values: impl Iterator<Item = f32>) -> Vec<u8> {
+    let to_float = |x: f32| [x.round() / 64.0, x.round() / 100.0, (x - 2000.0).round() / 100.0, x][kind % 4];
+    match data_type {
+        "uint16" => values.flat_map(|x| (x as u16).to_le_bytes()).collect(),
+        "int32" => values.flat_map(|x| (x as i32 - 1900).to_le_bytes()).collect(),
+        _ => values.flat_map(|x| to_float(x).to_le_bytes()).collect(),
+    }
+}
+
+/// Checks the round trip, and returns our length if our own encoder took the chunk.
+fn own_len(data_type: &str, plain: &[u8], cx: &mut Context) -> Option<usize> {
+    let (chain, mut stored) = (chain(data_type, 1, json!(["bytes", "zstd"])), Vec::new());
+    let shape = [(plain.len() / chain.item_size()) as u64];
+    chain.encode(plain, &[], &shape, &mut stored, cx).unwrap();
+    assert!(decode_in(&chain, &stored, &shape, cx).unwrap().0 == plain, "{data_type} {shape:?}");
+    assert!(stored == encode(&chain, plain, &shape), "the bytes depend on earlier chunks");
+    // The library's frames of this size are a single segment.
+    (stored[4] == 0x80).then_some(stored.len())
+}
+
+fn has_own_encoder() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    return is_x86_feature_detected!("avx2") && is_x86_feature_detected!("bmi2");
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+#[test]
+fn noise_is_at_most_two_percent_larger_than_from_the_library() {
+    let (mut rng, mut cx, mut taken) = (Rng::with_seed(1), Context::default(), 0);
+    let library = chain("uint8", 1, json!(["bytes", "zstd"]));
+    for (kind, data_type) in
+        ["float32", "float32", "float32", "float32", "uint16", "int32"].into_iter().enumerate()
+    {
+        for (noise, count) in [(0.5, 40_000), (4.0, 140_000), (15.0, 40_000), (200.0, 70_000)] {
+            let plain = numbers(data_type, kind, field(count, noise, &mut rng));
+            if let Some(ours) = own_len(data_type, &plain, &mut cx) {
+                let theirs = encode(&library, &plain, &[plain.len() as u64]).len();
+                assert!(100 * ours <= 102 * theirs, "{ours} and {theirs}: {data_type} {kind} {noise}");
+                taken += 1;
+            }
+        }
+    }
+    assert_eq!(taken >= 15, has_own_encoder(), "{taken}");
+}
+
+#[test]
+fn structured_data_goes_to_the_library() {
+    let noise = numbers("float32", 0, field(30_000, 15.0, &mut Rng::with_seed(2)));
+    let labels = (0..50_000u32).flat_map(|at| (at / 37 % 11).to_le_bytes()).collect();
+    for plain in [noise.repeat(2), labels, vec![0; 100_000]] {
+        assert_eq!(own_len("float32", &plain, &mut Context::default()), None);
+    }
+}
+
+#[test]
+fn blocks_of_every_kind_decode() {
+    let (mut rng, mut cx, mut taken) = (Rng::with_seed(3), Context::default(), 0);
+    for round in 0..60 {
+        let data_type = ["float32", "uint16", "int32"][round % 3];
+        let (mut plain, len) =
+            (Vec::new(), (64 << 10) * rng.usize(1..4) + 4 * rng.choice([0, 1, 3, 9, 40, 5000]).unwrap());
+        while plain.len() < len {
+            let (most, alphabet) =
+                (1 << rng.u32(2..17), rng.choice([1, 2, 15, 100, 127, 128, 200, 255]).unwrap());
+            let count = 4 * rng.usize(1..most);
+            match rng.u8(0..8) {
+                0 => plain.extend(random(count, rng.u64(..))),
+                1 => plain.extend(std::iter::repeat_n(rng.u8(..), count / 8 * 4)),
+                2 => plain
+                    .extend_from_within(plain.len() / 2..plain.len().min(plain.len() / 2 + count / 64 * 4)),
+                // Literals of an even spread, and of one that needs its longest codes cut.
+                3 => plain.extend((0..count).map(|_| rng.u8(..=alphabet.max(15)))),
+                4 => plain.extend((0..count).map(|_| rng.u32(..).leading_zeros() as u8 * 7 + rng.u8(..7))),
+                _ => plain.extend(numbers(data_type, round, field(count / 4, alphabet.into(), &mut rng))),
+            }
+        }
+        taken += usize::from(own_len(data_type, &plain[..len], &mut cx).is_some());
+    }
+    assert_eq!(taken >= 30, has_own_encoder(), "{taken}");
+}
+
+#[test]
+fn runs_that_span_blocks_decode() {
+    let mut plain = numbers("float32", 0, field(90_000, 15.0, &mut Rng::with_seed(4)));
+    plain[60_000..200_000].fill(7);
+    assert_eq!(own_len("float32", &plain, &mut Context::default()).is_some(), has_own_encoder());
+}
+
+#[test]
+fn no_match_reaches_past_the_window() {
+    // Few keys are looked up in noise and runs, so some of the first are still in the table at the end.
+    let (mut plain, chain) = (random(2 << 20, 1), chain("float32", 1, json!(["bytes", "zstd"])));
+    plain.extend(vec![0; 900_000]);
+    plain.extend_from_within(..4000);
+    let stored = encode(&chain, &plain, &[plain.len() as u64 / 4]);
+    // The streaming decoder keeps only the window that the frame declares.
+    let (mut back, mut buffer) = (Vec::<u8>::new(), [0; 4096]);
+    // SAFETY: each pointer goes with its length, and the context is freed once.
+    unsafe {
+        let context = zstd_sys::ZSTD_createDCtx();
+        let mut input = zstd_sys::ZSTD_inBuffer { src: stored.as_ptr().cast(), size: stored.len(), pos: 0 };
+        while back.len() < plain.len() {
+            let mut output =
+                zstd_sys::ZSTD_outBuffer { dst: buffer.as_mut_ptr().cast(), size: buffer.len(), pos: 0 };
+            zstd_sys::ZSTD_decompressStream(context, &mut output, &mut input);
+            assert_ne!(output.pos, 0);
+            back.extend_from_slice(&buffer[..output.pos]);
+        }
+        zstd_sys::ZSTD_freeDCtx(context);
+    }
+    assert!(back == plain);
+}
