@@ -143,8 +143,8 @@ impl Codec for Lzma {
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, _: &mut Context) -> Result<()> {
         let (start, len) = (out.len(), decoded.len() as u64);
         let room = append(out, self.encoded_len(len).bound() as usize)?;
-        // SAFETY: the stream is fresh, the filters live through the call, and `Alone` has an LZMA1 filter.
         let outcome = run(decoded, room, |stream| {
+            // SAFETY: the stream is fresh, the filters live through the call, and `Alone` has an LZMA1 filter.
             self.with_filters(len, |filters| unsafe {
                 match self.format {
                     Format::Xz => sys::lzma_stream_encoder(stream, filters, self.check),
