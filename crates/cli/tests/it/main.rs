@@ -1,6 +1,8 @@
 //! The command as a user sees it: transcripts of its output and exit status.
 
 mod check;
+#[cfg(target_os = "linux")]
+mod damage;
 mod harness;
 mod info;
 #[cfg(unix)]
