@@ -19,7 +19,8 @@ static SAMPLE: LazyLock<Sample> = LazyLock::new(|| {
     let store = Arc::new(MemoryStore::new());
     let repo = Repository::create(store.clone()).unwrap();
     let session = repo.writable_session("main").unwrap();
-    let array = Array::builder([40, 160], DataType::UInt8).chunks([1, 80]).create(session.store(), "a").unwrap();
+    let array =
+        Array::builder([40, 160], DataType::UInt8).chunks([1, 80]).create(session.store(), "a").unwrap();
     array.write((..3, ..), &[7u8; 480]).unwrap();
     repo.create_tag("first", session.commit("Write").unwrap()).unwrap();
     session.shift_array("a", &[-1, 0]).unwrap();
@@ -61,7 +62,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let store = Arc::new(MemoryStore::new());
     for (i, (key, bytes)) in SAMPLE.files.iter().enumerate() {
         let is_hit = mode % 4 == 2 && i == which % SAMPLE.files.len() && is_record(bytes);
-        store.put(key, &if is_hit { damaged_record(bytes, edits) } else { bytes.clone() }, PutMode::Replace).unwrap();
+        store
+            .put(key, &if is_hit { damaged_record(bytes, edits) } else { bytes.clone() }, PutMode::Replace)
+            .unwrap();
     }
     let Ok(repo) = Repository::open(store) else { return };
     let session = match mode % 4 {

@@ -3,7 +3,7 @@
 //! All build in the dev profile with the features of a plain `cargo test`, so each dependency is compiled
 //! once, and checked once more for clippy.
 
-use crate::shell::{Result, command, run, target};
+use crate::shell::{Result, command, root, run, target};
 use crate::{minio, python};
 
 pub(crate) fn lint(_: &[&str]) -> Result {
@@ -11,7 +11,17 @@ pub(crate) fn lint(_: &[&str]) -> Result {
     run(python::tool("ruff")?.arg("check"))?;
     run(python::tool("ruff")?.args(["format", "--check"]))?;
     run(&mut python::tool("mypy")?)?;
-    run(command("cargo").args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))
+    run(command("cargo").args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    lint_fuzz_targets()
+}
+
+/// They have a workspace of their own. With this one's versions and build folder, most of the work is done.
+fn lint_fuzz_targets() -> Result {
+    std::fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
+    let manifest = "--manifest-path=fuzz/Cargo.toml";
+    run(command("cargo").args(["fmt", manifest, "--check"]))?;
+    let arguments = ["clippy", manifest, "--no-default-features", "--", "-D", "warnings"];
+    run(command("cargo").args(arguments).env("CARGO_TARGET_DIR", target()))
 }
 
 pub(crate) fn test(arguments: &[&str]) -> Result {

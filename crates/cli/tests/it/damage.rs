@@ -8,8 +8,9 @@ use std::sync::{Arc, mpsc};
 use std::time::Duration;
 
 use fastrand::Rng;
+use grid_introspect::meta::IndexLocation;
 use grid_introspect::store::{MemoryStore, Store, StoreExt};
-use grid_introspect::{Array, ArrayBuilder, CodecSpec, DataType, IndexLocation, ZarrFormat};
+use grid_introspect::{Array, ArrayBuilder, CodecSpec, DataType, ZarrFormat};
 
 use crate::harness::{Dir, Ran};
 
@@ -50,7 +51,10 @@ fn written(files: &Files) -> Dir {
 
 fn sample(array: ArrayBuilder, codecs: &'static str, cover: Cover) -> Sample {
     let create = |array: ArrayBuilder| {
-        array.codecs(CodecSpec::parse_chain(codecs).unwrap()).create(Arc::new(MemoryStore::new()), "").unwrap()
+        array
+            .codecs(CodecSpec::parse_chain(codecs).unwrap())
+            .create(Arc::new(MemoryStore::new()), "")
+            .unwrap()
     };
     let (array, numbers) = (create(array), (1..=16 * 18).map(|n: i32| n * n % 1000 + 1));
     match array.data_type() {
@@ -91,7 +95,11 @@ fn samples() -> Vec<Sample> {
 /// a busy machine can't fail the test.
 fn run_capped(dir: &Dir, line: &str) -> Ran {
     let mut command = Command::new("/bin/sh");
-    command.args(["-c", r#"ulimit -d 1048576 && ulimit -t 10 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_zgrid")]);
+    command.args([
+        "-c",
+        r#"ulimit -d 1048576 && ulimit -t 10 && exec "$0" "$@""#,
+        env!("CARGO_BIN_EXE_zgrid"),
+    ]);
     command.args(line.split(' ')).current_dir(dir.path("")).env_clear().env("TMPDIR", dir.path(""));
     command.stdout(File::create(dir.path("out")).unwrap()).stderr(File::create(dir.path("err")).unwrap());
     let (mut child, (ended, wait)) = (command.spawn().unwrap(), mpsc::channel::<()>());
@@ -121,7 +129,8 @@ fn damage_bytes(rng: &mut Rng, bytes: &mut Vec<u8>) {
 /// Replaces one or two numbers of a document with huge ones.
 fn inflate(rng: &mut Rng, document: &mut Vec<u8>) {
     for _ in 0..rng.u8(1..3) {
-        let starts = (1..document.len()).filter(|&at| document[at].is_ascii_digit() && b" [".contains(&document[at - 1]));
+        let starts = (1..document.len())
+            .filter(|&at| document[at].is_ascii_digit() && b" [".contains(&document[at - 1]));
         let start = rng.choice(starts.collect::<Vec<_>>()).unwrap();
         let len = document[start..].iter().take_while(|byte| byte.is_ascii_digit()).count();
         // Multiples of 20 still hold whole inner chunks.
@@ -145,7 +154,8 @@ fn try_one(sample: &Sample, seed: u64) -> Result<(), String> {
         }
         // An object of the wrong size shows without a checksum.
         let sound = &sample.files[key];
-        let is_broken = is_hit && (bytes.len() != sound.len() || sample.cover == Cover::EveryByte && bytes != sound);
+        let is_broken =
+            is_hit && (bytes.len() != sound.len() || sample.cover == Cover::EveryByte && bytes != sound);
         must_name.extend(is_broken.then(|| key.clone()));
     }
     let (dir, has_sound_metadata) = (written(&files), kind >= 7);
@@ -153,7 +163,8 @@ fn try_one(sample: &Sample, seed: u64) -> Result<(), String> {
         let ran = run_capped(&dir, line);
         let is_clean = ran.code == Some(0) || ran.code == Some(1) && !ran.stderr.contains("panicked");
         let shown: String = ran.to_string().chars().take(600).collect();
-        let document = files.iter().find(|file| is_document(file.0)).map(|file| String::from_utf8_lossy(file.1));
+        let document =
+            files.iter().find(|file| is_document(file.0)).map(|file| String::from_utf8_lossy(file.1));
         is_clean.then_some(ran).ok_or_else(|| format!("`{line}` gave {shown} on {}", document.unwrap()))
     };
 
@@ -172,6 +183,13 @@ fn try_one(sample: &Sample, seed: u64) -> Result<(), String> {
     }
     if !has_sound_metadata {
         run("info a --stored")?;
+        run("rechunk a b --chunks 5,7 --select 0:9,0:9 --max-mem 256MiB")?;
+    } else if rng.u8(..4) == 0 {
+        let copied = run("rechunk a b --chunks 5,7 --max-mem 256MiB")?;
+        let opens = dir.path("b/zarr.json").exists();
+        if copied.code != read.code || opens != (copied.code == Some(0)) {
+            return Err(format!("read gave {:?}, but rechunk gave {copied}", read.code));
+        }
     }
     Ok(())
 }
