@@ -177,3 +177,15 @@ impl fmt::Debug for Location {
         f.debug_tuple("Location").field(&text).field(&self.options).field(&self.reference).finish()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Location;
+
+    #[test]
+    fn debug_shows_no_credentials() {
+        let location = Location::new("https://me:hunter2@127.0.0.1/a@b.zarr?sig=hunter2");
+        let shown = format!("{:?}", location.with_option("token", "hunter2"));
+        assert!(shown.contains("https://127.0.0.1/a@b.zarr") && !shown.contains("hunter2"), "{shown}");
+    }
+}

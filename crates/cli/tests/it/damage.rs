@@ -205,3 +205,27 @@ fn damaged_stores_give_errors_and_nothing_worse() {
     let failures: Vec<_> = (0..stores).filter_map(failure).take(8).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
+
+#[test]
+fn damage_anywhere_in_a_repository_is_reported_or_harmless() {
+    let sample = sample(Array::builder([16, 18], DataType::Int32).chunks([8, 10]), "none", Cover::Nothing);
+    let dir = written(&sample.files);
+    dir.run("repo import a r").ok();
+    let (sound, mut rng, mut reported) = (files_of(&*dir.store("r")), Rng::with_seed(1), 0);
+    for _ in 0..100 {
+        let mut files = sound.clone();
+        let (key, bytes) = rng.choice(files.iter_mut().collect::<Vec<_>>()).unwrap();
+        damage_bytes(&mut rng, bytes);
+        let (key, dir) = (key.clone(), written(&files));
+        let [verified, read] = ["repo verify a", "read a"].map(|line| run_capped(&dir, line));
+        assert!(
+            [verified.code, read.code].iter().all(|code| matches!(code, Some(0 | 1))),
+            "{verified}{read}"
+        );
+        let is_right =
+            if read.code == Some(0) { read.stdout == sample.values } else { verified.code == Some(1) };
+        assert!(is_right, "with {key} damaged: {verified}{read}");
+        reported += usize::from(verified.code == Some(1));
+    }
+    assert!(reported > 50, "only {reported} were reported");
+}

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::sync::Arc;
 
-use grid_introspect::NodeMetadata;
 use grid_introspect::store::{LocalStore, Store};
 
 /// A temporary working folder. Locations in it are relative, so transcripts don't depend on where it is.
@@ -37,13 +36,6 @@ impl Dir {
         let path = self.path(relative);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, bytes).unwrap();
-    }
-
-    /// Writes the metadata of an array or a group.
-    pub(crate) fn node(&self, relative: &str, node: impl Into<NodeMetadata>) {
-        for (name, text) in node.into().documents() {
-            self.write(&format!("{relative}/{name}"), text);
-        }
     }
 
     /// The command with no arguments yet, and none of the caller's cloud settings.
