@@ -14,7 +14,7 @@ use crate::{Error, Location, Place, Result};
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
 ///
 /// A source in a repository is read from one snapshot. A target in a repository is written as one commit, so
-/// it may be the source itself.
+/// it may be the source itself. A [fork](Session::fork) is not committed, but left for its owner to merge.
 #[derive(Debug)]
 pub struct Rechunk {
     job: Job,
@@ -115,6 +115,14 @@ impl Rechunk {
         self.concluded(self.job.finish(None)?)
     }
 
+    /// As [`finish`](Self::finish), for any target, with the text of the ticket that the parts shared.
+    ///
+    /// # Errors
+    /// As [`Job::finish`].
+    pub fn finish_with(&self, ticket: &str) -> Result<Report> {
+        self.concluded(self.job.finish(Some(ticket))?)
+    }
+
     /// Brings an earlier copy up to date, and rewrites only the chunks that the source's changes touch. Where
     /// there is no copy yet, it makes one. The report's plan is that of a whole rechunk.
     ///
@@ -134,7 +142,7 @@ impl Rechunk {
 
     fn concluded(&self, report: Report) -> Result<Report> {
         self.replica().map(|replica| replica.write_notes(true)).transpose()?;
-        if let Some((session, message)) = &self.commit {
+        if let Some((session, message)) = self.commit.as_ref().filter(|(session, _)| !session.is_fork()) {
             match session.commit(CommitOptions::new(message).with_rebase(true)) {
                 Err(zarr_manifest::Error::NoChanges) => {}
                 id => _ = self.committed.set(id?),

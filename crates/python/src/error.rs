@@ -34,12 +34,13 @@ impl Failure {
 }
 
 /// The crates' cures name options as the command spells them.
-const SPELLINGS: [(&str, &str); 10] = [
+const SPELLINGS: [(&str, &str); 11] = [
     (" --max-mem", " max_mem"),
     (" --max-scratch 0", " max_scratch=0"),
     (" --max-scratch", " max_scratch"),
     (" --scratch", " scratch="),
     (" --overwrite", " overwrite=True"),
+    (" --update", " update=True"),
     (" --resume", " resume=True"),
     (" --chunks", " chunks="),
     (" --shards", " shards="),

@@ -108,7 +108,7 @@ impl Options {
     }
 }
 
-/// It never commits: the package does, since it also merges what workers wrote.
+/// It never commits: in a repository, the package gives it a fork to write to.
 #[pyclass(frozen, module = "zgrid._native")]
 pub(crate) struct Job(Arc<Rechunk>);
 
@@ -140,6 +140,7 @@ impl Job {
         &self,
         py: Python<'_>,
         part: Option<(String, u64, u64, u64)>,
+        update: bool,
         progress: &Bound<'_, PyAny>,
     ) -> Result<(Plan, String)> {
         let (rechunk, latest) = (self.0.clone(), Arc::new(Mutex::new(None)));
@@ -155,17 +156,18 @@ impl Job {
             };
             Ok(match part {
                 Some((ticket, stage, index, count)) => {
-                    rechunk.job().run_part(Part::new(stage, index, count)?, Some(&ticket), hook)
+                    rechunk.job().run_part(Part::new(stage, index, count)?, Some(&ticket), hook)?
                 }
-                None => rechunk.job().run_with(hook),
-            }?)
+                None if update => rechunk.update(hook)?,
+                None => rechunk.run_with(hook)?,
+            })
         })?;
         Ok(py.detach(|| reported(report)))
     }
 
     fn finish(&self, py: Python<'_>, ticket: String) -> Result<(Plan, String)> {
         let rechunk = self.0.clone();
-        wait::run(py, Effect::Writes, move || rechunk.job().finish(Some(&ticket)).map(reported))
+        wait::run(py, Effect::Writes, move || rechunk.finish_with(&ticket).map(reported))
     }
 }
 

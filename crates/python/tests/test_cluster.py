@@ -49,7 +49,7 @@ def die_in_stage(stage, marker):
         def __init__(self, job):
             self.job = planned(job)
 
-        def run(self, part, progress):
+        def run(self, part, update, progress):
             def die(*_):
                 try:
                     marker.touch(exist_ok=False)
@@ -58,9 +58,9 @@ def die_in_stage(stage, marker):
                 os.kill(os.getpid(), signal.SIGKILL)
 
             if part[1] != stage:
-                return self.job.run(part, progress)
+                return self.job.run(part, update, progress)
             # At its first report of progress, or else before it can hand in its result.
-            outcome = self.job.run(part, die)
+            outcome = self.job.run(part, update, die)
             die()
             return outcome
 

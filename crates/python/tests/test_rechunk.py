@@ -105,6 +105,19 @@ def test_in_place_in_a_repository_is_one_commit(repo, tmp_path):
         zgrid.rechunk(repo, tmp_path, overwrite=True)
 
 
+@pytest.mark.parametrize("versioned", [False, True])
+def test_an_update_rewrites_only_what_changed(versioned, repo, tmp_path):
+    target = zgrid.Repository.create(tmp_path / "copy") if versioned else tmp_path / "copy"
+    with repo.transaction(message="Maps") as store:
+        maps(store)
+    assert zgrid.rechunk(repo, target, (4, 5, 8)).target_writes == 6
+    with repo.transaction(message="A correction") as store:
+        zgrid.open_array(store)[5] = -1
+    assert zgrid.rechunk(repo, target, (4, 5, 8), update=True).target_writes == 2
+    np.testing.assert_array_equal(zgrid.open_array(target)[:], zgrid.open_array(repo)[:])
+    assert zgrid.rechunk(repo, target, (4, 5, 8), update=True).target_writes == 0
+
+
 def test_a_failure_leaves_a_session_as_it_was(session, tmp_path):
     source, kept = maps(tmp_path), maps(session, "a")
     session.commit("Add a")

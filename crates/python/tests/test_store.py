@@ -4,7 +4,7 @@ import asyncio
 import os
 import socket
 
-import hypothesis
+import hypothesis.strategies
 import numpy as np
 import pytest
 import zarr
@@ -40,7 +40,26 @@ class TestSessionStore(StoreTests[zgrid.SessionStore, cpu.Buffer]):
 
 
 class Hierarchy(ZarrHierarchyStateMachine):
-    """zarr-python's machine, with commits. Its model, a plain store, is corrected in one respect."""
+    """zarr-python's machine, with commits, and with one rule that must differ."""
+
+    @hypothesis.stateful.precondition(lambda self: self.all_arrays)
+    @hypothesis.stateful.rule(data=hypothesis.strategies.data())
+    def resize_array(self, data):
+        """After a shrink and a grow the model, a plain store, shows old values where a session shows fill."""
+        before = {path: zarr.open_array(self.model, path=path)[...] for path in self.all_arrays}
+        super().resize_array(data)
+        for path, old in before.items():
+            array = zarr.open_array(self.store, path=path)
+            if array.shape == old.shape:
+                continue
+            expected = np.full(array.shape, array.fill_value, old.dtype)
+            kept = tuple(slice(min(pair)) for pair in zip(old.shape, array.shape, strict=True))
+            expected[kept] = old[kept]
+            np.testing.assert_equal(array[...], expected)
+            if any(new > length for length, new in zip(old.shape, array.shape, strict=True)):
+                self._sync(self.model.delete_dir(f"{path}/c"))
+                for key in self._sync_iter(self.store.list_prefix(f"{path}/")):
+                    self._sync(self.model.set(key, self._sync(self.store.get(key, cpu.buffer_prototype))))
 
     @hypothesis.stateful.rule()
     def commit(self):

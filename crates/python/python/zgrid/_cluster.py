@@ -50,7 +50,7 @@ def _run_part(
     with suppress(_Stopped):
         check()
         planned = (replace(job, target=replace(job.target, home=fork)) if fork else job).planned()
-        counted = json.loads(planned.run(part, check)[1])
+        counted = json.loads(planned.run(part, False, check)[1])
         return {name: counted[name] for name in COUNTS}, fork
     return {}, None
 

@@ -45,6 +45,7 @@ def rechunk(
     max_scratch: Size | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    update: bool = False,
     source_path: str = "",
     target_path: str = "",
     ref: str | None = None,
@@ -75,6 +76,8 @@ def rechunk(
         max_scratch: The most scratch to use; 0 forbids it.
         overwrite: Whether to replace the node, or the unfinished job, at the target.
         resume: Whether to go on with this same job where it stopped.
+        update: Whether to rewrite only what has changed in the source's repository since the target was
+            copied from it. It needs `chunks`, and runs on this machine.
         source_path: The node's path below `source`.
         target_path: The node's path below `target`.
         ref: If the source is in a repository, a branch, a tag or a snapshot's id; by default `main`.
@@ -94,6 +97,8 @@ def rechunk(
     """
     if parts is not None and (client is None or parts < 1):
         raise InvalidError("`parts` is the number of tasks on a cluster, 1 or more; give it with a `client`")
+    if update and (chunks is None or overwrite or resume or client is not None):
+        raise InvalidError("update=True needs `chunks`, and doesn't go with overwrite, resume or client")
     chosen = settings(
         chunks=chunks,
         shards=shards,
@@ -115,16 +120,16 @@ def rechunk(
     origin = replace(origin, home=origin.session._pinned()) if origin.session else origin
     fork = session and session.fork()
     job = Job(origin, replace(into, home=fork) if fork else into, _scratch(scratch, storage_options), chosen)
-    report = _run(job, Meter(progress), client, parts)
+    report = _run(job, Meter(progress), client, parts, update)
     if session and fork:
         session._writable().merge([fork._inner])
-    if session and into.owns_session:
+    if session and into.owns_session and session.has_uncommitted_changes:
         message = message or f"Rechunk into /{into.path}"
         report = replace(report, snapshot_id=session.commit(message, rebase_with=ConflictDetector()))
     return report
 
 
-def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None) -> Report:
+def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, update: bool) -> Report:
     planned = job.planned()
     with closing(meter):
         if client is not None:
@@ -133,9 +138,9 @@ def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None) -> 
             report = run_on_cluster(job, planned, client, parts, meter)
         else:
             try:
-                followed, counted = planned.run(None, meter)
+                followed, counted = planned.run(None, update, meter)
             except BaseException as error:
-                if planned.can_resume():
+                if planned.can_resume() and not update:
                     error.add_note("The target is unfinished. To go on, make the same call with resume=True.")
                 raise
             report = Report._of(followed, json.loads(counted))
