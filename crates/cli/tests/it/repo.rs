@@ -288,3 +288,14 @@ fn collection_and_damage() {
         );
     }
 }
+
+#[test]
+#[cfg(feature = "all")]
+fn a_web_server_can_be_imported_from_and_can_serve_a_repository() {
+    let dir = Dir::new();
+    dataset(&dir, "in.zarr", 0..4, "days");
+    let server = zgrid_testkit::Server::folder(dir.path(""));
+    assert!(dir.run(&format!("repo import {}/in.zarr r", server.url())).ok().contains("2 arrays: 5 objects"));
+    dir.run(&format!("verify in.zarr {}/r", server.url())).ok();
+    assert_eq!(dir.run(&format!("read {}/r/t --select 3,1", server.url())).ok(), "31\n");
+}

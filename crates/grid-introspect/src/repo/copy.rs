@@ -1,7 +1,7 @@
 //! Copying a hierarchy into or out of a repository, object by object, without decoding.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -136,7 +136,7 @@ fn copy_objects(
     let by_path: HashMap<_, _> = nodes.iter().map(|(path, node)| (path.as_str(), node)).collect();
     let copy = |key: &str, is_listed: bool| {
         let from = join_key(source.path(), key);
-        match copy_object(store, &from, target, &join_key(path, key))? {
+        match copy_object(store, &from, None, target, &join_key(path, key))? {
             Some(size) => {
                 objects.fetch_add(1, Ordering::Relaxed);
                 bytes.fetch_add(size, Ordering::Relaxed);
@@ -187,31 +187,35 @@ fn changed(store: &dyn Store, key: &str) -> StoreError {
     StoreError::new(
         StoreErrorKind::Changed,
         store.describe(key),
-        "changed during the copy; stop its writer, and copy again",
+        "is cut short or gone; if something is writing to it, stop that and copy again",
     )
 }
 
-fn copy_object(
+/// Copies an object, or a part of it, and gives the length; `None` if there is no such object.
+pub(super) fn copy_object(
     source: &dyn Store,
     from: &str,
+    part: Option<Range<u64>>,
     target: &dyn Store,
     to: &str,
 ) -> Result<Option<u64>, StoreError> {
-    let (reader, mut piece) = (source.reader(from)?, Vec::new());
-    let Some(size) = reader.read(ByteRange::Span(0..PIECE), &mut piece)? else { return Ok(None) };
-    if size <= PIECE {
-        return target.put(to, &piece, PutMode::Unpublished).map(|()| Some(size));
+    let (reader, mut piece, wanted) = (source.reader(from)?, Vec::new(), part.clone().unwrap_or(0..u64::MAX));
+    let span = |start: u64| ByteRange::Span(start..wanted.end.min(start.saturating_add(PIECE)));
+    let Some(size) = reader.read(span(wanted.start), &mut piece)? else { return Ok(None) };
+    let Range { start: first, end } = part.unwrap_or(0..size);
+    if piece.len() as u64 == end - first {
+        return target.put(to, &piece, PutMode::Unpublished).map(|()| Some(end - first));
     }
     let mut writer = target.writer(to, PutMode::Unpublished)?;
-    for start in (0..size).step_by(PIECE as usize) {
-        if start > 0 {
+    for start in (first..end).step_by(PIECE as usize) {
+        if start > first {
             piece.clear();
-            reader.read(ByteRange::Span(start..start + PIECE), &mut piece)?;
+            reader.read(span(start), &mut piece)?;
         }
-        if piece.len() as u64 != PIECE.min(size - start) {
+        if piece.len() as u64 != PIECE.min(end - start) {
             return Err(changed(source, from));
         }
         writer.append(&piece)?;
     }
-    writer.finish().map(|()| Some(size))
+    writer.finish().map(|()| Some(end - first))
 }

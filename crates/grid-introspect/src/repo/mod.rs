@@ -2,11 +2,26 @@
 
 mod copy;
 mod feed;
+#[cfg(feature = "icechunk")]
+mod icechunk;
 
+use zarr_array::store::{ByteRange, Store};
 pub use zarr_manifest::*;
 
 pub use self::copy::{Copied, check_apart, export, import};
 pub use self::feed::roll_in;
+#[cfg(feature = "icechunk")]
+pub use self::icechunk::{IcechunkOptions, IcechunkReport, import_icechunk};
+
+/// Whether an Icechunk repository, of format 1 or 2, lies at the root of `store`.
+///
+/// # Errors
+/// If the store fails.
+pub fn is_icechunk(store: &dyn Store) -> crate::Result<bool> {
+    let mut start = Vec::new();
+    store.read("repo", ByteRange::Span(0..12), &mut start)?;
+    Ok(start == "ICE🧊CHUNK".as_bytes() || store.stat("refs/branch.main/ref.json")?.is_some())
+}
 
 fn refusal(message: String) -> crate::Error {
     Error::Invalid(message).into()

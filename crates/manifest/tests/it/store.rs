@@ -131,7 +131,11 @@ fn chunks_that_came_first_move_with_their_array() {
 
 #[test]
 fn threads_write_and_commit_at_once() {
-    let repo = repo();
+    // A store that wants many requests in flight, so that uploads and node reads overlap too.
+    let (store, mut profile) =
+        (zgrid_testkit::FaultyStore::in_memory(), zarr_array::store::Profile::default());
+    profile.requests = 8;
+    let repo = Repository::create(store.set_profile(profile).shared()).unwrap();
     let session = main_of(&repo);
     session.set_memory(16 << 10);
     ints(&[400]).chunks([1]).create(session.store(), "a").unwrap();
@@ -185,4 +189,13 @@ fn a_repository_needs_a_place_of_its_own() {
     let first = Repository::open_or_create(store.clone()).unwrap().resolve("main").unwrap();
     assert_says(Repository::create(store.clone()), "already");
     assert_eq!(Repository::open_or_create(store).unwrap().resolve("main").unwrap(), first);
+}
+
+#[test]
+fn s5_the_last_element_of_a_ragged_shard() {
+    let repo = repo();
+    let session = main_of(&repo);
+    counting(&session, "a", ints(&[11]).chunks([2]).shards([10]));
+    let reader = repo.readonly_session(session.commit("ragged").unwrap()).unwrap();
+    assert_eq!(crate::open(&reader, "a").get::<i32>(10).unwrap(), 10);
 }

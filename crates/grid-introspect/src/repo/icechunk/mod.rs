@@ -1,0 +1,127 @@
+//! Importing an Icechunk repository, of format 1 or 2, with its history.
+//!
+//! Each commit is replayed as its difference from its parent, so the snapshots share their trees here too.
+
+mod chunks;
+mod replay;
+mod source;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use zarr_array::store::{Store, StoreOptions};
+use zarr_manifest::{CommitOptions, MAIN_BRANCH, Repository};
+
+use self::chunks::Fetcher;
+use self::source::{Nodes, Source};
+use super::{check_apart, refusal};
+use crate::Result;
+
+/// Holds the commits until the real refs are set, so that `main` shows all of the import or none.
+const WORK_BRANCH: &str = "icechunk-import-in-progress";
+
+/// How to import from Icechunk.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct IcechunkOptions {
+    /// URLs of folders from which virtual chunks may be copied. A repository can name any URL, so none is
+    /// followed unless it lies under one of these.
+    pub allowed_prefixes: Vec<String>,
+    /// The settings for the stores at those URLs.
+    pub storage: StoreOptions,
+}
+
+/// What an import from Icechunk made.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct IcechunkReport {
+    /// Snapshots. Each has its Icechunk id under `icechunk_id` in its metadata.
+    pub snapshots: u64,
+    /// The branches.
+    pub branches: Vec<String>,
+    /// The tags. One that had the name of a branch has `.tag` added.
+    pub tags: Vec<String>,
+    /// Chunks that were copied: each once, however many snapshots have it.
+    pub chunks: u64,
+    /// Their bytes.
+    pub bytes: u64,
+}
+
+/// Copies every branch and tag of the Icechunk repository in `store`, with their histories, into a new
+/// repository. Chunks are not decoded, and the source is only read.
+///
+/// # Errors
+/// If `target` has commits or refs of its own, the source is damaged, or a virtual chunk is not allowed or
+/// has changed. The import can then be run again.
+pub fn import_icechunk(
+    store: Arc<dyn Store>,
+    target: &Repository,
+    options: &IcechunkOptions,
+) -> Result<IcechunkReport> {
+    check_apart(&*store, "", &**target.store())?;
+    let (source, start) = (Source::open(store)?, check_new(target)?);
+    let mut children = HashMap::<_, Vec<_>>::new();
+    source
+        .commits
+        .values()
+        .for_each(|commit| children.entry(commit.parent.as_ref()).or_default().push(commit));
+    target.create_branch(WORK_BRANCH, start)?;
+    let (fetcher, mut imported) = (Fetcher::new(&source, options), HashMap::new());
+    let (mut session, mut nodes) = (target.writable_session(WORK_BRANCH)?, Nodes::new());
+    let mut waiting = children.remove(&None).unwrap_or_default();
+    while let Some(commit) = waiting.pop() {
+        let parent = commit.parent.as_ref().map_or(start, |parent| imported[parent]);
+        if session.snapshot_id() != parent {
+            target.reset_branch(WORK_BRANCH, parent, Some(session.snapshot_id()))?;
+            session = target.writable_session(WORK_BRANCH)?;
+            nodes =
+                commit.parent.as_ref().map(|parent| source.nodes(parent)).transpose()?.unwrap_or_default();
+        }
+        let before = std::mem::replace(&mut nodes, source.nodes(&commit.id)?);
+        replay::apply(&fetcher, &session, &before, &nodes, commit.time)?;
+        let mut metadata = commit.metadata.clone();
+        metadata.insert("icechunk_id".to_owned(), commit.id.to_string().into());
+        let described = CommitOptions::new(&commit.message).with_time(commit.time).with_metadata(metadata);
+        imported.insert(&commit.id, session.commit(described.with_allow_empty(true))?);
+        waiting.extend(children.remove(&Some(&commit.id)).unwrap_or_default());
+    }
+    let (chunks, bytes) = fetcher.totals();
+    let mut report =
+        IcechunkReport { snapshots: imported.len() as u64, chunks, bytes, ..IcechunkReport::default() };
+    let made =
+        |id| imported.get(id).copied().ok_or_else(|| source.damaged("", "its history runs in a circle"));
+    for (name, id) in &source.tags {
+        let name = if source.branches.contains_key(name) { format!("{name}.tag") } else { name.clone() };
+        target.create_tag(&name, made(id)?)?;
+        report.tags.push(name);
+    }
+    for (name, id) in source.branches.iter().filter(|(name, _)| *name != MAIN_BRANCH) {
+        target.create_branch(name, made(id)?)?;
+    }
+    if let Some(id) = source.branches.get(MAIN_BRANCH) {
+        target.reset_branch(MAIN_BRANCH, made(id)?, Some(start))?;
+    }
+    target.delete_branch(WORK_BRANCH)?;
+    report.branches = source.branches.keys().cloned().collect();
+    Ok(report)
+}
+
+/// Gives the repository's first snapshot, after removing the refs of an import that didn't finish.
+fn check_new(target: &Repository) -> Result<zarr_manifest::SnapshotId> {
+    let (mut branches, tags) = (target.branches()?, target.tags()?);
+    let first = target.ancestry(MAIN_BRANCH)?.next().transpose()?.filter(|info| info.parent.is_none());
+    branches.remove(MAIN_BRANCH);
+    let is_leftover = branches.remove(WORK_BRANCH).is_some();
+    let Some(first) = first.filter(|_| is_leftover || branches.is_empty() && tags.is_empty()) else {
+        let place = target.store().describe("");
+        return Err(refusal(format!(
+            "{place} has a history of its own; import from Icechunk into a new repository"
+        )));
+    };
+    branches.keys().try_for_each(|name| target.delete_branch(name))?;
+    tags.keys().try_for_each(|name| target.delete_tag(name))?;
+    if is_leftover {
+        target.delete_branch(WORK_BRANCH)?;
+    }
+    Ok(first.id)
+}
