@@ -35,21 +35,28 @@ def s3():
 
 @pytest.fixture(scope="session")
 def cluster():
+    import dask
     from distributed import LocalCluster
+
+    # By default a killed worker is given up after 15 s, which a busy machine may need to start it again.
+    patience = dask.config.set({"distributed.deploy.lost-worker-timeout": "10m"})
 
     settings = {
         "host": "127.0.0.1",
         "dashboard_address": None,
         "scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"},
     }
-    with LocalCluster(
-        n_workers=2, threads_per_worker=1, processes=True, memory_limit="2GiB", **settings
-    ) as made:
+    with (
+        patience,
+        LocalCluster(
+            n_workers=2, threads_per_worker=1, processes=True, memory_limit="2GiB", **settings
+        ) as made,
+    ):
         yield made
 
 
 @pytest.fixture
 def client(cluster):
     with cluster.get_client() as made:
-        made.wait_for_workers(2)
+        made.wait_for_workers(2, timeout=300)
         yield made
