@@ -111,14 +111,13 @@ def test_what_workers_cannot_reach_is_refused_first(client, maps, repo):
 
 def test_four_parts_of_a_job_array_on_s3(maps, alone, s3, tmp_path):
     url, options = s3
-    arguments = {"chunks": JOB["chunks"], "scratch": f"{url}/scratch", "storage_options": options}
-    with pytest.raises(zgrid.MemoryLimitError) as least:
-        zgrid.plan(maps, f"{url}/out", max_mem=0, **arguments)
-    limit = least.value.needed
-    plans = (zgrid.plan(maps, f"{url}/out", max_mem=limit + n * 2**19, **arguments) for n in range(40))
-    plan = next(plan for plan in plans if plan.strategy == "two-pass")
+    scratch = tmp_path / "scratch"
+    plan = zgrid.plan(
+        maps, f"{url}/out", JOB["chunks"], max_mem="8MiB", scratch=scratch, storage_options=options
+    )
+    assert plan.strategy == "two-pass"
     command = [sys.executable, "-m", "zgrid", "rechunk", maps, f"{url}/out", "--chunks=96,32,32", "--json"]
-    command += [f"--max-mem={plan.max_mem}", f"--scratch={url}/scratch"]
+    command += [f"--max-mem={plan.max_mem}", f"--scratch={scratch}"]
     command += [f"--storage-option={key}={value}" for key, value in options.items()]
     reads = 0
     for stage in range(plan.stages):
@@ -131,5 +130,5 @@ def test_four_parts_of_a_job_array_on_s3(maps, alone, s3, tmp_path):
         reads += sum(json.loads(text)["source_reads"] for text in printed)
     subprocess.run([*command, "--finish"], check=True)
     assert (plan.stages, reads) == (2, 96)
-    zgrid.rechunk(f"{url}/out", tmp_path, storage_options=options)
-    assert files(tmp_path) == alone
+    zgrid.rechunk(f"{url}/out", tmp_path / "back", storage_options=options)
+    assert files(tmp_path / "back") == alone and not files(scratch)
