@@ -3,7 +3,7 @@
 //! All build in the dev profile with the features of a plain `cargo test`, so each dependency is compiled
 //! once, and checked once more for clippy.
 
-use crate::shell::{Result, command, root, run, target};
+use crate::shell::{Result, command, output, root, run, target};
 use crate::{minio, python};
 
 pub(crate) fn lint(_: &[&str]) -> Result {
@@ -12,7 +12,20 @@ pub(crate) fn lint(_: &[&str]) -> Result {
     run(python::tool("ruff")?.args(["format", "--check"]))?;
     run(&mut python::tool("mypy")?)?;
     run(command("cargo").args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]))?;
+    check_planner_alone()?;
     lint_fuzz_targets()
+}
+
+/// `zarr-meta`, and `rechunk` without its engine, promise to need no runtime, no store and no C compiler.
+fn check_planner_alone() -> Result {
+    let alone = ["--package=rechunk", "--no-default-features"];
+    let tree = output(command("cargo").args(["tree", "--edges=normal,build", "--prefix=none"]).args(alone));
+    let tree = tree.ok_or("`cargo tree` failed")?;
+    let mut names = tree.lines().filter_map(|line| line.split(' ').next());
+    if let Some(name) = names.find(|name| ["tokio", "object_store", "cc"].contains(name)) {
+        return Err(format!("the planner alone depends on {name}").into());
+    }
+    run(command("cargo").arg("clippy").args(alone).args(["--", "-D", "warnings"]))
 }
 
 /// They have a workspace of their own. With this one's versions and build folder, most of the work is done.

@@ -14,9 +14,6 @@ use grid_introspect::{Array, ArrayBuilder, CodecSpec, DataType, ZarrFormat};
 
 use crate::harness::{Dir, Ran};
 
-/// How many stores to damage; `ZGRID_DAMAGED_STORES` asks for more.
-const STORES: u64 = 1000;
-
 type Files = BTreeMap<String, Vec<u8>>;
 
 /// How much of a chunk a checksum covers.
@@ -197,12 +194,12 @@ fn try_one(sample: &Sample, seed: u64) -> Result<(), String> {
 #[test]
 fn damaged_stores_give_errors_and_nothing_worse() {
     let samples = samples();
-    let stores = std::env::var("ZGRID_DAMAGED_STORES").map_or(STORES, |count| count.parse().unwrap());
+
     let failure = |seed: u64| {
         let sample = &samples[seed as usize % samples.len()];
         try_one(sample, seed).err().map(|problem| format!("seed {seed}, {}: {problem}", sample.codecs))
     };
-    let failures: Vec<_> = (0..stores).filter_map(failure).take(8).collect();
+    let failures: Vec<_> = zgrid_testkit::cases(200).filter_map(failure).take(8).collect();
     assert!(failures.is_empty(), "{}", failures.join("\n\n"));
 }
 

@@ -19,9 +19,8 @@ use std::time::Instant;
 use zarr_array::Node;
 use zarr_array::driver::{Chunks, Pipeline};
 use zarr_array::store::{Store, join_key};
-use zarr_meta::NodeMetadata;
 
-use self::nodes::Pair;
+use self::nodes::{Nodes, Pair};
 pub use self::options::{IfExists, Options};
 use self::places::{ScratchPlace, check_apart};
 use self::record::Record;
@@ -88,7 +87,7 @@ pub struct Job {
     options: Options,
     scratch: ScratchPlace,
     /// The target's nodes, the root first.
-    nodes: Vec<(String, NodeMetadata)>,
+    nodes: Nodes,
     arrays: Vec<ArrayJob>,
     plan: Plan,
     left_unfinished: AtomicBool,

@@ -20,12 +20,11 @@ pub(super) struct Pair {
     pub(super) target: ArrayMetadata,
 }
 
-/// The target's nodes by relative path, each before those below it; and its arrays.
-pub(super) fn convert(
-    source: &Node,
-    options: &Options,
-    consolidates: bool,
-) -> Result<(Vec<(String, NodeMetadata)>, Vec<Pair>)> {
+/// Nodes by relative path, each before those below it.
+pub(super) type Nodes = Vec<(String, NodeMetadata)>;
+
+/// The target's nodes, and its arrays.
+pub(super) fn convert(source: &Node, options: &Options, consolidates: bool) -> Result<(Nodes, Vec<Pair>)> {
     let mut nodes = vec![(String::new(), source.metadata())];
     if let Node::Group(group) = source {
         nodes.extend(group.descendants()?.into_iter().map(|(path, node)| (path, node.metadata())));

@@ -182,8 +182,7 @@ fn run<T: Element + Clone + PartialEq + Debug>(
 }
 
 fn agrees(how: Configuration) {
-    let seeds = std::env::var("ZGRID_MODEL_SEEDS").map_or(60, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in zgrid_testkit::cases(60) {
         match seed % 5 {
             0 => run(seed, how, DataType::String, |n| "é".repeat(usize::from(n % 7))),
             1 => run(seed, how, DataType::NullTerminatedBytes(3), |n| vec![n; usize::from(n % 4)]),
