@@ -57,6 +57,7 @@ pub(crate) fn target_layout(
 ///
 /// One request serves arrays of many shapes. So chunks are clipped to small arrays, and a positional
 /// request reaches the arrays of other ranks through the dimension names that they share.
+#[cfg(any(feature = "engine", test))]
 pub(crate) fn target_layouts(
     arrays: &[Member<'_>],
     chunks: Option<&ChunkSpec>,

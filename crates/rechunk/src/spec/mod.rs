@@ -9,6 +9,7 @@ use std::fmt;
 
 use zarr_meta::{Run, text};
 
+#[cfg(any(feature = "engine", test))]
 pub(crate) use layout::{target_layout, target_layouts};
 
 /// How to cut one axis.
