@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use percent_encoding::percent_decode_str;
 use zarr_array::Node;
 use zarr_array::store::{self, Store, StoreOptions, join_key};
 use zarr_manifest::{MAIN_BRANCH, Repository, Session};
@@ -115,7 +116,8 @@ impl Location {
         // A plain node costs no request beyond its own.
         let store = store::open(&self.text, &self.options)?;
         let plain = self.reference.is_none().then(|| Node::open(Arc::clone(&store), ""));
-        if let Some(plain) = plain.filter(|plain| plain.is_ok() || !matches!(enclosing(&store), Ok(Some(_))))
+        if let Some(plain) =
+            plain.filter(|plain| plain.is_ok() || !matches!(self.enclosing(&store), Ok(Some(_))))
         {
             return Ok((plain?, None));
         }
@@ -128,13 +130,13 @@ impl Location {
     /// # Errors
     /// If the location or an option is not valid, or the store fails.
     pub fn repository(&self) -> Result<Option<(Repository, String)>> {
-        let found = enclosing(&store::open(&self.text, &self.options)?)?;
+        let found = self.enclosing(&store::open(&self.text, &self.options)?)?;
         found.map(|(root, path)| Ok((Repository::open(root)?, path))).transpose()
     }
 
     fn place(&self, open: fn(&Repository, &str) -> zarr_manifest::Result<Session>) -> Result<Place> {
         let store = store::open(&self.text, &self.options)?;
-        match (enclosing(&store)?, self.reference()) {
+        match (self.enclosing(&store)?, self.reference()) {
             (Some((root, path)), name) => {
                 let session = open(&Repository::open(root)?, name.unwrap_or(MAIN_BRANCH))?;
                 Ok(Place::in_session(session, &path))
@@ -145,19 +147,34 @@ impl Location {
             (None, None) => Ok(Place::new(store, "")),
         }
     }
+
+    /// The root of the repository at or above this location's store, and the way down from it.
+    fn enclosing(&self, store: &Arc<dyn Store>) -> Result<Option<(Arc<dyn Store>, String)>> {
+        let (mut store, mut path, mut urls) = (Arc::clone(store), String::new(), web_parents(&self.text));
+        let mut found = Repository::exists(&*store)?;
+        while !found {
+            let by_url =
+                urls.next().and_then(|(url, name)| Some((store::open(&url, &self.options).ok()?, name)));
+            let Some((parent, name)) = by_url.or_else(|| store.parent()) else { return Ok(None) };
+            // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
+            let Ok(exists) = Repository::exists(&*parent) else { return Ok(None) };
+            (store, path, found) = (parent, join_key(&name, &path), exists);
+        }
+        Ok(Some((store, path)))
+    }
 }
 
-/// The root of the repository at or above a store, and the way down from it.
-fn enclosing(store: &Arc<dyn Store>) -> Result<Option<(Arc<dyn Store>, String)>> {
-    let (mut store, mut path) = (Arc::clone(store), String::new());
-    let mut found = Repository::exists(&*store)?;
-    while !found {
-        let Some((parent, name)) = store.parent() else { return Ok(None) };
-        // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
-        let Ok(exists) = Repository::exists(&*parent) else { return Ok(None) };
-        (store, path, found) = (parent, join_key(&name, &path), exists);
-    }
-    Ok(Some((store, path)))
+/// The folders above an HTTP URL on the same server, each with the name that was taken off. A store on a web
+/// server knows no parent.
+fn web_parents(url: &str) -> impl Iterator<Item = (String, String)> {
+    let (place, query) = url.split_at(url.find(['?', '#']).unwrap_or(url.len()));
+    let is_web = ["http://", "https://"].iter().any(|scheme| place.starts_with(scheme));
+    let first = place.trim_end_matches('/').rsplit_once('/').filter(|_| is_web);
+    std::iter::successors(first, |(folder, _)| folder.rsplit_once('/'))
+        .take_while(|(folder, _)| folder.contains("://"))
+        .map(move |(folder, name)| {
+            ([folder, query].concat(), percent_decode_str(name).decode_utf8_lossy().into_owned())
+        })
 }
 
 impl<T: Into<String>> From<T> for Location {
