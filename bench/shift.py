@@ -20,8 +20,8 @@ import zarr
 from zarr.core.buffer.cpu import Buffer
 
 GRID = (100, 50, 50)
-# Above the size up to which either keeps a chunk inside its manifest.
-CHUNK_BYTES = 520
+# Both keep such a chunk inside their manifests, where it is smaller than a reference to a file.
+CHUNK_BYTES = 4
 RUNS = 7
 
 
