@@ -26,7 +26,7 @@ pub enum Error {
     NoHistory,
     /// An update found something at the target that it didn't put there.
     #[error(
-        "{place} was not rechunked from a repository, so it can't be updated; replace it with --overwrite"
+        "{place} was not rechunked from this source, so it can't be updated; replace it with --overwrite"
     )]
     #[non_exhaustive]
     NotACopy {

@@ -4,6 +4,7 @@
 //! its attributes, which stay equal to the source's, nor in a group, whose readers warn of stray objects.
 
 use std::collections::HashMap;
+use std::rc::Rc;
 
 use rechunk::{Job, Member};
 use zarr_array::store::{PutMode, StoreExt, join_key};
@@ -16,6 +17,16 @@ use crate::{Error, Place, Result};
 
 const NOTE: &str = "zgrid-source.json";
 const MAX_NOTE_BYTES: u64 = 1 << 20;
+
+/// What has happened in the source since an array was copied.
+#[derive(Clone)]
+enum Since {
+    Known(Rc<Diff>),
+    /// Its snapshot has expired, or an update was stopped.
+    Unknown,
+    /// Its snapshot is not one of this repository's.
+    Foreign,
+}
 
 /// A copy, and the snapshot that it is to be of.
 pub(crate) struct Replica<'a> {
@@ -48,16 +59,16 @@ impl Replica<'_> {
             .map(|text| json::parse(&text).unwrap_or_default()))
     }
 
-    /// Whether there is anything to update. An error if what is there isn't a copy from a repository.
+    /// Whether there is anything to update. An error if what is there isn't a copy of this source.
     pub(crate) fn exists(&self) -> Result<bool> {
-        let (store, path) = (&*self.target.store, self.target.path.as_str());
-        let arrays = self.stored_arrays()?;
-        let mut paths =
-            self.job.members().map(|member| member.target).chain(arrays.iter().map(String::as_str));
-        if paths.find_map(|path| self.note(path).transpose()).transpose()?.is_some() {
+        if self.job.members().find_map(|member| self.note(member.target).transpose()).transpose()?.is_some() {
             return Ok(true);
         }
-        if arrays.is_empty() { Ok(false) } else { Err(Error::NotACopy { place: store.describe(path) }) }
+        if self.stored_arrays()?.is_empty() { Ok(false) } else { Err(self.not_a_copy(&self.target.path)) }
+    }
+
+    fn not_a_copy(&self, path: &str) -> Error {
+        Error::NotACopy { place: self.target.store.describe(path) }
     }
 
     fn stored_arrays(&self) -> Result<Vec<String>> {
@@ -77,43 +88,76 @@ impl Replica<'_> {
     }
 
     /// Moves and resizes the arrays that can be kept, and gives the boxes of each that are left to rewrite.
+    /// The others are emptied. All that can be refused is, before the first change.
     pub(crate) fn prepare(&self) -> Result<Vec<Option<Vec<Region>>>> {
-        let (store, mut diffs, mut kept) =
-            (&self.target.store, HashMap::<String, Option<Diff>>::new(), Vec::new());
+        self.job.check_update()?;
+        let (store, mut diffs, mut kept) = (&self.target.store, HashMap::new(), Vec::new());
         for member in self.job.members() {
-            let (note, array) = (self.note(member.target)?, documents::format_at(&**store, member.target)?);
-            if note.is_none() && array.is_some() {
-                return Err(Error::NotACopy { place: store.describe(member.target) });
-            }
-            let mut note = note.filter(|note| array.is_some() && note.is_object()).unwrap_or(json!({}));
-            let snapshot = note.as_object_mut().and_then(|members| members.shift_remove("snapshot"));
-            let snapshot = snapshot.as_ref().and_then(Value::as_str).filter(|_| note == identity(&member));
-            if let Some(snapshot) = snapshot.filter(|snapshot| !diffs.contains_key(*snapshot)) {
-                diffs.insert(snapshot.to_owned(), self.since(snapshot)?);
-            }
-            let diff = snapshot.and_then(|snapshot| diffs[snapshot].as_ref());
+            let Some(note) = self.note(member.target)? else {
+                let found = store.list_dir(member.target)?;
+                if !found.objects.is_empty() || !found.folders.is_empty() {
+                    return Err(self.not_a_copy(member.target));
+                }
+                kept.push(None);
+                continue;
+            };
+            let diff = match (self.since(&note, &mut diffs)?, &note["path"]) {
+                (Since::Foreign, _) => return Err(self.not_a_copy(member.target)),
+                (_, path) if path != member.source => return Err(self.not_a_copy(member.target)),
+                (Since::Known(diff), _) if note["selection"] == identity(&member)["selection"] => Some(diff),
+                _ => None,
+            };
             kept.push(diff.map(|diff| diff.arrays.iter().find(|array| array.path == member.source).cloned()));
+        }
+        // An array goes only if the source is known to have lost it: the user may have added others.
+        let mut lost = Vec::new();
+        for path in self.stored_arrays()? {
+            if self.job.members().all(|member| member.target != path)
+                && let Some(note) = self.note(&path)?
+                && let Since::Known(diff) = self.since(&note, &mut diffs)?
+                && diff
+                    .arrays
+                    .iter()
+                    .any(|array| array.change == ArrayChange::Removed && note["path"] == *array.path)
+            {
+                lost.push(path);
+            }
         }
         // From here on a plain copy is of no one snapshot, so an update that is stopped rewrites it all.
         self.write_notes(false)?;
-        for path in self.stored_arrays()? {
-            if self.job.members().all(|member| member.target != path) && self.note(&path)?.is_some() {
-                documents::Summaries::above(store, &path)?.update(None)?;
-                documents::remove(&**store, &path)?;
-            }
-        }
+        lost.iter().try_for_each(|path| self.remove(path))?;
         let follow = |(member, diff): (Member<'_>, Option<Option<ArrayDiff>>)| {
-            diff.map_or(Ok(None), |diff| self.follow(&member, diff))
+            let boxes = diff.map(|diff| self.follow(&member, diff)).transpose()?.flatten();
+            if boxes.is_none() {
+                self.remove(member.target)?;
+                if self.target.session.is_some() {
+                    Node::create(store.clone(), member.target, member.metadata.clone().into(), true)?;
+                }
+            }
+            Ok(boxes)
         };
-        self.job.members().zip(kept).map(follow).collect()
+        let changes = self.job.members().zip(kept).map(follow).collect::<Result<_>>()?;
+        // An emptied array has lost its note, which is what lets the next update take it over.
+        self.write_notes(false)?;
+        Ok(changes)
     }
 
-    /// `None` if that snapshot has expired, or was another repository's.
-    fn since(&self, snapshot: &str) -> Result<Option<Diff>> {
-        match self.source.repository().diff(snapshot, self.source.snapshot_id()) {
-            Err(zarr_manifest::Error::NotFound(_) | zarr_manifest::Error::Expired(_)) => Ok(None),
-            diff => Ok(Some(diff?)),
+    fn remove(&self, path: &str) -> Result<()> {
+        documents::Summaries::above(&self.target.store, path)?.update(None)?;
+        Ok(documents::remove(&*self.target.store, path)?)
+    }
+
+    fn since(&self, note: &Value, known: &mut HashMap<String, Since>) -> Result<Since> {
+        let Some(snapshot) = note["snapshot"].as_str() else { return Ok(Since::Unknown) };
+        if let Some(since) = known.get(snapshot) {
+            return Ok(since.clone());
         }
+        let since = match self.source.repository().diff(snapshot, self.source.snapshot_id()) {
+            Err(zarr_manifest::Error::NotFound(_)) => Since::Foreign,
+            Err(zarr_manifest::Error::Expired(_)) => Since::Unknown,
+            diff => Since::Known(Rc::new(diff?)),
+        };
+        Ok(known.entry(snapshot.to_owned()).or_insert(since).clone())
     }
 
     fn follow(&self, member: &Member<'_>, diff: Option<ArrayDiff>) -> Result<Option<Vec<Region>>> {

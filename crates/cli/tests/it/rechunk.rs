@@ -201,3 +201,14 @@ fn overlapping_places_are_refused_before_any_write() {
         );
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn overwriting_removes_a_link_and_not_what_it_leads_to() {
+    let dir = with_maps();
+    Group::create(dir.store("out"), "").unwrap();
+    std::os::unix::fs::symlink("../maps", dir.path("out/linked")).unwrap();
+    dir.run("rechunk maps out --overwrite").ok();
+    dir.run("verify maps out").ok();
+    assert!(!dir.path("out/linked").exists());
+}

@@ -33,7 +33,7 @@ fn a_day_added_to_a_year_rewrites_the_last_slab() {
 
     dir.run("rechunk copy plain").ok();
     assert_snapshot!(dir.run("rechunk archive plain --chunks 30,2,2 --update"), @r"
-    error: plain was not rechunked from a repository, so it can't be updated; replace it with --overwrite
+    error: plain was not rechunked from this source, so it can't be updated; replace it with --overwrite
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk plain copy --chunks 30,2,2 --update"), @r"
@@ -131,4 +131,39 @@ fn updates_after_random_edits_moves_and_resizes_equal_a_whole_rechunk() {
         }
     }
     assert!(spilled > 0);
+}
+
+#[test]
+fn an_update_touches_only_what_it_copied_and_survives_a_stop() {
+    let dir = Dir::new();
+    let [ours, _] = ["archive", "other"].map(|name| {
+        let session = Repository::create(dir.store(name)).unwrap().writable_session("main").unwrap();
+        Array::builder([6], DataType::Int32)
+            .chunks([1])
+            .create(session.store(), "t")
+            .unwrap()
+            .fill(.., 5)
+            .unwrap();
+        session.commit(name).unwrap();
+        session
+    });
+    dir.run("rechunk archive copy --chunks 3").ok();
+    dir.run("rechunk other/t copy/extra").ok();
+    dir.run("rechunk archive copy --chunks 3 --update").ok();
+    dir.run("verify other/t copy/extra").ok();
+    assert!(
+        dir.run("rechunk other copy --chunks 3 --update").stderr.contains("not rechunked from this source")
+    );
+
+    dir.write("copy/mask/land.tif", "irreplaceable");
+    Array::builder([6], DataType::Int32).create(ours.store(), "mask").unwrap();
+    ours.commit("A mask").unwrap();
+    assert_eq!(dir.run("rechunk archive copy --chunks 3 --update").code, Some(1));
+    assert!(dir.path("copy/mask/land.tif").exists());
+
+    // What an update leaves if it is stopped while it rewrites an array.
+    dir.write("stopped/zgrid-source.json", r#"{"zgrid_source": 1, "path": "t", "snapshot": null}"#);
+    dir.write("stopped/c/0", "half");
+    dir.run("rechunk archive/t stopped --chunks 3 --update").ok();
+    dir.run("verify archive/t stopped").ok();
 }

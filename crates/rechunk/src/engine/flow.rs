@@ -81,8 +81,9 @@ pub(super) struct InFlight<'f, 'a> {
 }
 
 impl InFlight<'_, '_> {
-    pub(super) fn succeed(&mut self) {
+    pub(super) fn succeed(mut self) -> crate::Result<()> {
         self.succeeded = true;
+        Ok(())
     }
 }
 

@@ -9,7 +9,7 @@ use zarr_meta::{ChunkGrid, text};
 
 use super::arena::release_freed;
 use super::block::Splitter;
-use super::flow::{Flow, Rows, Work};
+use super::flow::{Flow, InFlight, Rows, Work};
 use super::scratch::Band;
 use super::sink::Sink;
 use super::slot::{Shard, Slots};
@@ -154,15 +154,8 @@ impl Stage {
             flow: Flow::new(transfer, &self.sweep, reached),
         };
         let work = sweeper.flow.work(self.sweep.reads(rows, transfer.wanted()));
-        let outcome = Pipeline::new(schedule.sweep.threads, schedule.sweep.lanes).run(
-            work,
-            |(work, mut item), lane| {
-                transfer.meter.check()?;
-                sweeper.run(work, lane)?;
-                item.succeed();
-                Ok(())
-            },
-        );
+        let outcome = Pipeline::new(schedule.sweep.threads, schedule.sweep.lanes)
+            .run(work, |(work, item), lane| sweeper.run(work, item, lane));
         release_freed();
         outcome
     }
@@ -178,13 +171,17 @@ struct Sweeper<'a> {
 }
 
 impl<'a> Sweeper<'a> {
-    fn run(&self, work: Work<'a>, lane: &mut Lane<'_>) -> Result<()> {
+    fn run(&self, work: Work<'a>, item: InFlight<'_, 'a>, lane: &mut Lane<'_>) -> Result<()> {
         let Transfer { meter, problem, schedule, .. } = self.transfer;
         let is_copy = schedule.geometry.method == Method::Copy;
+        // Parameters are dropped from the last, so a failure is known before `work` lets go of its slots.
+        meter.check()?;
         match work {
             // A copy has nothing to gather: it fetches when it writes.
             Work::Read(_, _, slots) if is_copy => self.flow.leave(slots),
             Work::Read(read, units, slots) => {
+                // Dropped before `slots` for the same reason: another lane would take a half-filled one for done.
+                let item = item;
                 slots.iter().for_each(|slot| self.slots.blank(slot));
                 let mut splitter = Splitter::default();
                 let place = |block: &super::block::Block<'_>| {
@@ -202,6 +199,7 @@ impl<'a> Sweeper<'a> {
                 let eighths = 8 - WRITE_EIGHTHS - if self.band.is_some() { SPILL_EIGHTHS } else { 0 };
                 meter.advance(volume(&read.region) * u128::from(problem.item), eighths);
                 self.flow.leave(slots);
+                return item.succeed();
             }
             Work::Write(slot) => {
                 if is_copy {
@@ -223,7 +221,7 @@ impl<'a> Sweeper<'a> {
                 )));
             }
         }
-        Ok(())
+        item.succeed()
     }
 
     fn finish(&self, shard: Shard<'_>) -> Result<()> {

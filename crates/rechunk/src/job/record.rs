@@ -1,13 +1,15 @@
 //! The job record: the first object written to a target, and the last one deleted.
 
 use std::collections::BTreeMap;
-use std::time::UNIX_EPOCH;
+use std::sync::Mutex;
+use std::time::{Duration, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 use zarr_array::documents::JOB_RECORD;
+use zarr_array::driver::{Pipeline, lock};
 use zarr_array::store::{PutMode, Store, StoreExt, join_key};
 use zarr_meta::limits::MAX_DOCUMENT_BYTES;
-use zarr_meta::{NodeMetadata, json};
+use zarr_meta::{NodeMetadata, ZarrFormat, json};
 
 use super::Job;
 use crate::planner::Geometry;
@@ -19,7 +21,7 @@ const VERSION: u64 = 1;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(super) struct Identity {
     source: String,
-    /// A snapshot, or else when the source's metadata was written.
+    /// A snapshot, or else when the metadata of each array was written.
     source_version: Option<String>,
     /// For each array, the selection and the source's metadata.
     arrays: BTreeMap<String, (String, String)>,
@@ -48,10 +50,18 @@ impl Identity {
         let (store, path) = (job.source.store(), job.source.path());
         let mut source_version = job.options.source_version.clone();
         if source_version.is_none() && store.wants_consolidated_metadata() {
-            let document = job.source.metadata().documents().pop().map_or("", |(name, _)| name);
-            let written = store.stat(&join_key(path, document))?.and_then(|object| object.modified);
-            source_version =
-                written.and_then(|time| time.duration_since(UNIX_EPOCH).ok()).map(|time| format!("{time:?}"));
+            let times = Mutex::new(BTreeMap::new());
+            Pipeline::for_store(&**store).run(job.arrays.iter(), |array, _| {
+                let document =
+                    if array.pair.source.format() == ZarrFormat::V2 { ".zarray" } else { "zarr.json" };
+                let written =
+                    store.stat(&join_key(array.source.path(), document))?.and_then(|object| object.modified);
+                lock(&times)
+                    .insert(&array.pair.path, written.and_then(|time| time.duration_since(UNIX_EPOCH).ok()));
+                Ok::<_, Error>(())
+            })?;
+            let nanoseconds = |time: &Option<Duration>| time.unwrap_or_default().as_nanos().to_string();
+            source_version = Some(lock(&times).values().map(nanoseconds).collect::<Vec<_>>().join(" "));
         }
         let arrays = job.arrays.iter().map(|array| &array.pair);
         let documents = |(path, node): &(String, NodeMetadata)| {

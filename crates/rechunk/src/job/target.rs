@@ -159,7 +159,15 @@ impl Job {
     fn clear(&self) -> Result<()> {
         let (store, path) = (&*self.target, self.path.as_str());
         Summaries::above(&self.target, path)?.update(None)?;
-        self.delete_where(|name| NodeMetadata::DOCUMENTS.contains(&name.rsplit('/').next().unwrap_or(name)))?;
+        // A linked folder's metadata is somebody else's. Only the link goes, with the folders below.
+        let is_ours = |folder: &str| {
+            let real = store.canonical(path).zip(store.canonical(&join_key(path, folder)));
+            real.is_none_or(|(root, place)| std::path::Path::new(&place).starts_with(root))
+        };
+        self.delete_where(|key| {
+            let (folder, name) = key.rsplit_once('/').unwrap_or(("", key));
+            NodeMetadata::DOCUMENTS.contains(&name) && is_ours(folder)
+        })?;
         store.sync()?;
         // A flat v2 array may have millions of objects beside the record, too many to name at once.
         self.delete_where(|name| !name.contains('/') && name != JOB_RECORD)?;

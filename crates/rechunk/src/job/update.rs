@@ -3,12 +3,12 @@
 use std::ops::ControlFlow;
 use std::time::Instant;
 
+use zarr_array::Group;
 use zarr_array::documents::{self, Summaries};
 use zarr_array::store::join_key;
-use zarr_array::{Group, Node};
 use zarr_meta::{ArrayMetadata, NodeMetadata, Region};
 
-use super::places::JOB_FOLDER;
+use super::places::{JOB_FOLDER, check_apart};
 use super::record::Record;
 use super::run::Run;
 use super::{Job, Progress, Report};
@@ -39,8 +39,17 @@ impl Job {
         })
     }
 
+    /// Fails if an array of the target is, through a link or not, within the source or the scratch.
+    #[doc(hidden)]
+    pub fn check_update(&self) -> Result<()> {
+        self.check_apart()?;
+        let source = ("source", self.source.store(), self.source.path());
+        let mut members = self.members().filter(|_| !self.is_versioned());
+        members.try_for_each(|member| check_apart(source, ("target", &self.target, member.target)))
+    }
+
     /// Rewrites the objects that these boxes of each target array touch; the array must already have its new
-    /// shape. An array without boxes is deleted and written anew. Then all metadata is written.
+    /// shape. An array without boxes must hold no chunk, and is written whole. Then all metadata is written.
     #[doc(hidden)]
     pub fn update(
         &self,
@@ -48,17 +57,6 @@ impl Job {
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Report> {
         let (started, store, record) = (Instant::now(), &*self.target, Record::new(self)?);
-        self.check_apart()?;
-        let create = |path: &str, node: NodeMetadata| Node::create(self.target.clone(), path, node, true);
-        for (member, _) in self.members().zip(changes).filter(|(_, boxes)| boxes.is_none()) {
-            if self.is_versioned() {
-                create(member.target, member.metadata.clone().into())?;
-            } else {
-                Summaries::above(&self.target, member.target)?.update(None)?;
-                documents::remove(store, member.target)?;
-            }
-        }
-        store.sync()?;
         let run = Run::new(self, &record, false, None)?.updating(changes);
         let outcome = run.supervise(&mut progress);
         // An update can't be resumed, so its scratch goes in any case.
