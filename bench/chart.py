@@ -16,7 +16,7 @@ def main() -> None:
         for tool, colour in COLOURS.items():
             run = row.get(tool)
             length = round(WIDTH * run["seconds"] / longest) if run else 0
-            label = f"{run['seconds']:.2f} s, {run['mib']:,} MiB" if run else "gave up"
+            label = f"{run['seconds']:.2f} s, {run['mib']:,} MiB" if run else "no result"
             shapes.append(f'<text x="{LEFT - 8}" y="{top + 12}" text-anchor="end">{tool}</text>')
             shapes.append(f'<rect x="{LEFT}" y="{top}" width="{length}" height="{ROW - 4}" fill="{colour}"/>')
             shapes.append(f'<text x="{LEFT + length + 6}" y="{top + 12}">{label}</text>')
