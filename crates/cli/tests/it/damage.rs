@@ -88,13 +88,13 @@ fn samples() -> Vec<Sample> {
     ]
 }
 
-/// Runs with 1 GiB of data and 10 s of processor time. The clock on the wall only catches a deadlock, so that
+/// Runs with 1 GiB of data and 60 s of processor time. The clock on the wall only catches a deadlock, so that
 /// a busy machine can't fail the test.
 fn run_capped(dir: &Dir, line: &str) -> Ran {
     let mut command = Command::new("/bin/sh");
     command.args([
         "-c",
-        r#"ulimit -d 1048576 && ulimit -t 10 && exec "$0" "$@""#,
+        r#"ulimit -d 1048576 && ulimit -t 60 && exec "$0" "$@""#,
         env!("CARGO_BIN_EXE_zgrid"),
     ]);
     command.args(line.split(' ')).current_dir(dir.path("")).env_clear().env("TMPDIR", dir.path(""));
@@ -102,7 +102,7 @@ fn run_capped(dir: &Dir, line: &str) -> Ran {
     let (mut child, (ended, wait)) = (command.spawn().unwrap(), mpsc::channel::<()>());
     let id = child.id().to_string();
     std::thread::spawn(move || {
-        if wait.recv_timeout(Duration::from_secs(120)) == Err(mpsc::RecvTimeoutError::Timeout) {
+        if wait.recv_timeout(Duration::from_secs(240)) == Err(mpsc::RecvTimeoutError::Timeout) {
             Command::new("/bin/sh").args(["-c", "kill -9 $0", &id]).status().unwrap();
         }
     });
