@@ -52,7 +52,7 @@ mod tree;
 mod verify;
 mod wire;
 
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use zarr_array::driver::lock;
 
 pub use changes::{Conflict, ConflictKind};
 pub use diff::{ArrayChange, ArrayDiff, Diff};
@@ -67,8 +67,3 @@ pub use snapshot::SnapshotInfo;
 pub use verify::VerifyReport;
 #[doc(hidden)]
 pub use verify::fuzz_parsers;
-
-/// No code panics between two steps that must go together, so a poisoned lock guards sound data.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}

@@ -210,7 +210,7 @@ impl<'a> Run<'a> {
             let (share, end) = (self.share(nth, stage.rows()), self.meter.done.get());
             let per_row = stage.weight(&request.problem) / stage.rows() as f64;
             let end = end.saturating_add((per_row * (share.end - share.start) as f64) as u64);
-            let todo = self.todo(nth, schedule, number, share.clone())?;
+            let todo = self.todo(nth, schedule, number, stage.spills, share.clone())?;
             let left: u128 = todo.iter().map(|rows| rows.end - rows.start).sum();
             self.meter.skip((per_row * (share.end - share.start - left) as f64) as u64);
             for rows in todo {
@@ -235,9 +235,9 @@ impl<'a> Run<'a> {
         array: usize,
         schedule: &Schedule,
         number: u128,
+        spills: bool,
         share: Range<u128>,
     ) -> Result<Vec<Range<u128>>> {
-        let spills = schedule.spill.is_some() && number.is_multiple_of(2);
         // A marker can't say that scratch is still there, so each object is looked at.
         let todo = match spills {
             true if self.is_done(array, schedule, number + 1) || share.is_empty() => Vec::new(),
