@@ -175,7 +175,7 @@ fn a_failed_job_into_a_repository_leaves_no_scratch() -> Outcome<()> {
 
 /// Scratch is raw, so no codec's limit applies to it.
 #[test]
-fn r3_no_chunk_of_a_blosc_job_passes_the_codecs_limit() -> Outcome<()> {
+fn no_chunk_of_a_blosc_job_passes_the_codecs_limit() -> Outcome<()> {
     let builder = Array::builder([176, 226, 55_115], DataType::Float32).chunks([20, 20, 55_115]);
     let source =
         builder.codecs([CodecSpec::blosc("lz4", 5, "shuffle")]).create(Arc::new(MemoryStore::new()), "")?;

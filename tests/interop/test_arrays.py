@@ -112,13 +112,13 @@ def test_v2_has_only_regular_grids(source, rechunk, to):
 @formats
 @pytest.mark.parametrize("start", [2, 3], ids="from_v{}".format)
 @pytest.mark.parametrize("shape", [(), (3, 0)], ids=["scalar", "no_elements"])
-def test_w6_empty_and_scalar(source, rechunk, shape, start, to):
+def test_empty_and_scalar_arrays_are_copied(source, rechunk, shape, start, to):
     original = cases.write(source, start, shape=shape, chunks=(2,) * len(shape))
     copy = zarr.open_array(rechunk("--chunks", "auto", "--zarr-format", to), mode="r")
     assert (copy.shape, cases.canonical(copy[...])) == (shape, cases.canonical(original[...]))
 
 
-def test_w9_a_transpose_that_is_not_its_own_inverse(source, rechunk):
+def test_a_transpose_that_is_not_its_own_inverse_is_kept(source, rechunk):
     rotated = zarr.codecs.TransposeCodec(order=(1, 2, 0))
     original = cases.write(source, shape=(4, 5, 6), chunks=(4, 1, 6), filters=rotated)
     for shards in [[], ["--shards", "4,3,8"]]:
@@ -127,7 +127,7 @@ def test_w9_a_transpose_that_is_not_its_own_inverse(source, rechunk):
 
 
 @pytest.mark.parametrize("driver", ["zarr", "zarr3"])
-def test_w10_what_tensorstore_wrote(source, rechunk, driver):
+def test_zstd_frames_without_a_size_from_tensorstore_are_read(source, rechunk, driver):
     # TensorStore streams a chunk this large through zstd, so its frame states no size.
     data = cases.values(np.dtype("int32"), (1000, 1100))
     zstd = {"zarr": {"compressor": {"id": "zstd"}}, "zarr3": {"codecs": [{"name": "zstd"}]}}[driver]

@@ -56,7 +56,7 @@ def test_a_dataset_keeps_its_meaning(source, rechunk, chunks, start, to):
 
 @pytest.mark.parametrize("to", [2, 3], ids="to_v{}".format)
 @pytest.mark.parametrize("start", [2, 3], ids="from_v{}".format)
-def test_r5_a_tree_keeps_its_groups(source, rechunk, start, to):
+def test_a_tree_keeps_its_groups(source, rechunk, start, to):
     middle = xr.Dataset(attrs={"level": "middle"})
     xr.DataTree.from_dict({"/runs": middle, "/runs/ünï 1": weather(4, 3, 2)}).to_zarr(
         source, zarr_format=start

@@ -55,7 +55,7 @@ def random_index(rng):
 
 @grids
 @pytest.mark.parametrize("small_box", [0, 1000])
-def test_p4_any_index_reads_and_writes_as_in_numpy(grid, small_box, monkeypatch):
+def test_any_index_reads_and_writes_as_in_numpy(grid, small_box, monkeypatch):
     monkeypatch.setattr("zgrid._indexing.SMALL_BOX", small_box)
     rng = np.random.default_rng(small_box)
     model = rng.integers(1, 1000, SHAPE, "i2")
@@ -70,7 +70,7 @@ def test_p4_any_index_reads_and_writes_as_in_numpy(grid, small_box, monkeypatch)
 
 
 @grids
-def test_p4_oindex_takes_each_axis_on_its_own(grid):
+def test_oindex_takes_each_axis_on_its_own(grid):
     rng = np.random.default_rng(1)
     flat = np.arange(np.prod(SHAPE))
     model, array = flat.copy(), memory(data=flat.reshape(SHAPE), codec=None, **grid)
@@ -109,7 +109,7 @@ def test_a_bad_index_is_an_index_error(index):
         array[index] = 1
 
 
-def test_p3_values_of_any_memory_layout():
+def test_values_of_any_memory_layout():
     source, array = np.arange(96.0).reshape(8, 12), memory(shape=(4, 4), dtype="f8", chunks=(2, 3))
     for view in [
         source[::2, ::3],
@@ -125,14 +125,14 @@ def test_p3_values_of_any_memory_layout():
 @pytest.mark.parametrize(
     "index", [([0, 1], [1, 0]), (0, slice(0, 2)), ([0, 1], 0), (slice(0, 1), slice(None))]
 )
-def test_p5_values_of_the_wrong_shape_write_nothing(index):
+def test_values_of_the_wrong_shape_write_nothing(index):
     array = memory(shape=(4, 4), dtype="i4", chunks=(1, 1))
     with pytest.raises(ValueError, match=r"shape \(2, 2\) don't fit"):
         array[index] = np.ones((2, 2))
     assert not array[:].any()
 
 
-def test_p6_numpy_values_as_attributes(tmp_path):
+def test_numpy_values_as_attributes(tmp_path):
     array = zgrid.create_array(tmp_path, shape=2, dtype="i4", attributes={"a": np.float32(0.5), "gone": None})
     array.attrs.update(
         b=np.arange(2), c=[np.True_, np.str_("é")], d=np.float32("inf"), e=np.uint64(2**64 - 1)

@@ -150,14 +150,14 @@ def test_forks_from_processes_make_one_commit(repo, pool):
         session.merge(*pool.map(write, [session.fork()] * 2, [2, 2]))
 
 
-def test_p2_a_pickled_store_reads_and_refuses_writes(repo, pool):
+def test_a_pickled_store_reads_and_refuses_writes(repo, pool):
     session = write(repo.writable_session("main"), 0)
     assert pool.submit(values, session).result() == [9, 1, 2, 3]
     with pytest.raises(zgrid.ReadOnlyError, match=r"session\.fork\(\)"):
         pool.submit(write, session.store, 1).result()
 
 
-def test_p2_a_fork_whose_copies_stay_away_is_not_merged(repo, pool):
+def test_a_fork_whose_copies_stay_away_is_not_merged(repo, pool):
     session = repo.writable_session("main")
     fork = session.fork()
     pool.submit(write, fork.store, 1).result()
@@ -186,7 +186,7 @@ def in_child(work):
         child.join()
 
 
-def test_p2_an_inherited_session_refuses_writes(repo):
+def test_an_inherited_session_refuses_writes(repo):
     session = repo.writable_session("main")
     array = zgrid.open_array(session, "a")
     assert isinstance(in_child(lambda: write(session, 0) and None), zgrid.ReadOnlyError)
@@ -194,7 +194,7 @@ def test_p2_an_inherited_session_refuses_writes(repo):
 
 
 @pytest.mark.parametrize("kind", ["folder", "session", "s3"])
-def test_p1_a_forked_child_reads(kind, repo, tmp_path, request):
+def test_a_forked_child_reads(kind, repo, tmp_path, request):
     data = np.arange(200_000).reshape(20, -1)
     location = {
         "folder": lambda: tmp_path / "plain",

@@ -94,6 +94,6 @@ def test_a_roll_refuses_what_would_give_wrong_values(session):
     assert not session.has_uncommitted_changes
 
 
-def test_p2_to_zarr_on_a_cluster_raises(repo, client):
+def test_to_zarr_on_a_cluster_raises(repo, client):
     with pytest.raises(zgrid.ReadOnlyError, match="pickled copy"):
         days(0, 2).chunk(time=4).to_zarr(repo.writable_session("main").store, consolidated=False)

@@ -29,7 +29,7 @@ fn daily(repo: &Repository, days: u32) -> (Vec<SnapshotId>, impl Fn(u32) -> Syst
 }
 
 #[test]
-fn v9_collection_beside_a_writer() {
+fn a_collection_spares_recent_readers_and_writers() {
     let store = FaultyStore::in_memory();
     store.set_clock(SystemTime::now() - DAY * 30);
     let repo = Repository::create(store.shared()).unwrap();
@@ -47,7 +47,7 @@ fn v9_collection_beside_a_writer() {
 }
 
 #[test]
-fn v9_a_commit_or_tag_at_any_moment_of_a_collection_is_whole_or_refused() {
+fn a_commit_or_tag_at_any_moment_of_a_collection_is_whole_or_refused() {
     let (mut committed, mut tagged, mut moments) = (0, 0, 0);
     for moment in 0.. {
         let store = FaultyStore::in_memory();
@@ -85,7 +85,7 @@ fn v9_a_commit_or_tag_at_any_moment_of_a_collection_is_whole_or_refused() {
 }
 
 #[test]
-fn v10_collection_keeps_ancestry() {
+fn collection_keeps_ancestry() {
     let repo = repo();
     let (ids, day) = daily(&repo, 5);
     repo.reset_branch("main", ids[1], None).unwrap();
@@ -100,7 +100,7 @@ fn v10_collection_keeps_ancestry() {
 }
 
 #[test]
-fn v11_two_clocks() {
+fn expiry_goes_by_the_writers_clock_and_grace_by_the_stores() {
     let now = SystemTime::now();
     for (writer, store_time) in
         [(now - DAY * 20, now), (now, now - DAY * 20), (now - DAY * 20, now - DAY * 20)]
@@ -121,7 +121,7 @@ fn v11_two_clocks() {
 }
 
 #[test]
-fn v12_references_and_expiry() {
+fn expiry_spares_tagged_snapshots_and_later_commits() {
     let repo = repo();
     let (ids, day) = daily(&repo, 3);
     repo.create_tag("tip", "main").unwrap();

@@ -76,7 +76,7 @@ fn disjoint_changes_join() {
 }
 
 #[test]
-fn v8_delete_and_recreate_then_rebase() {
+fn a_recreated_array_and_a_new_neighbour_rebase_over_each_other() {
     for session in joined(REPLACE, ADD).into_iter().map(Result::unwrap) {
         assert_eq!((values(&session, "g/a"), values(&session, "g/b")), (vec![0, 1], vec![0, 1]));
     }
@@ -205,7 +205,7 @@ fn a_diff_gives_the_net_shift_and_the_written_boxes() {
 }
 
 #[test]
-fn v13_many_nodes_and_chunks_read_back() {
+fn many_nodes_and_chunks_read_back() {
     let repo = repo();
     let session = main_of(&repo);
     session.set_memory(256 << 10);

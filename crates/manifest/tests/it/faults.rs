@@ -109,7 +109,7 @@ fn every_fault_of_a_create_can_be_retried() {
 }
 
 #[test]
-fn v2_lost_reply() {
+fn a_commit_whose_reply_is_lost_lands_once() {
     let store = copy(&*seeded());
     let session = rolled(store.shared()).unwrap();
     store.lose_reply_when(|call| call.op == Op::Put(PutMode::Create));

@@ -109,12 +109,12 @@ fn a_bad_reindex_changes_nothing() {
 }
 
 #[test]
-fn v3_shift_over_absent_chunks() {
+fn a_shift_moves_absent_chunks_too() {
     check(holding(&[-1, 2, -1]), shift(&[1]), &[-1, -1, 2]);
 }
 
 #[test]
-fn v4_edges_move_with_their_chunks() {
+fn edges_move_with_their_chunks() {
     let make = |session: &Session| drop(counting(session, "arr", ints(&[3]).chunk_edges([[1, 2]])));
     check(make, shift(&[-1]), &[1, 2, -1]);
     check(make, shift(&[1]), &[-1, -1, 0]);
@@ -126,7 +126,7 @@ fn v4_edges_move_with_their_chunks() {
 }
 
 #[test]
-fn v5_resize_then_shift() {
+fn a_shift_does_not_bring_back_what_a_shrink_cut_off() {
     let shrunk = |session: &Session| {
         holding(&[1, 2, 3])(session);
         open(session, "arr").resize([2]).unwrap();
@@ -135,7 +135,7 @@ fn v5_resize_then_shift() {
 }
 
 #[test]
-fn v6_shift_past_the_end() {
+fn a_shift_past_the_end_empties_the_array() {
     for offset in [3, 4, i64::MAX, -3, -4, i64::MIN] {
         let step = |session: &Session| {
             assert_eq!(session.shift_array("arr", &[offset]).unwrap(), [5 * offset.signum()])
@@ -148,7 +148,7 @@ fn v6_shift_past_the_end() {
 }
 
 #[test]
-fn v7_impossible_move() {
+fn an_impossible_move_is_refused_with_its_reason() {
     let session = main_of(&repo());
     counting(&session, "g/a", ints(&[2]));
     counting(&session, "b", ints(&[2]));

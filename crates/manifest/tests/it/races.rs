@@ -59,13 +59,13 @@ fn race(location: &str, options: &[(String, String)]) {
 }
 
 #[test]
-fn v1_eight_processes_on_a_local_disk() {
+fn eight_processes_that_commit_to_a_local_disk_lose_nothing() {
     race(tempfile::tempdir().unwrap().path().to_str().unwrap(), &[]);
 }
 
 #[test]
 #[cfg(feature = "cloud")]
-fn v1_eight_processes_on_s3() {
+fn eight_processes_that_commit_to_s3_lose_nothing() {
     let Some(place) = zgrid_testkit::s3_place() else { return };
     race(
         &place.location,

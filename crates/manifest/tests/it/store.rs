@@ -190,7 +190,7 @@ fn a_repository_needs_a_place_of_its_own() {
 }
 
 #[test]
-fn s5_the_last_element_of_a_ragged_shard() {
+fn the_last_element_of_a_ragged_shard_reads_back() {
     let repo = repo();
     let session = main_of(&repo);
     counting(&session, "a", ints(&[11]).chunks([2]).shards([10]));

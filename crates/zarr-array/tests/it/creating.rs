@@ -88,7 +88,7 @@ fn a_layout_carries_over_to_a_new_array() {
 }
 
 #[test]
-fn h6_overwrite_replaces_one_node_and_spares_its_neighbour() {
+fn overwrite_replaces_one_node_and_spares_its_neighbour() {
     let store = memory();
     count_up(&ints([4]).chunks([2]).format(ZarrFormat::V2).create(store.clone(), "a").unwrap());
     let neighbour = ints([4]).create(store.clone(), "aa").unwrap();
@@ -124,7 +124,7 @@ fn a_node_takes_its_groups_version_and_never_lies_in_an_array() {
 }
 
 #[test]
-fn m1_fills_that_are_not_finite_are_read_back() {
+fn fills_that_are_not_finite_are_read_back() {
     for format in [ZarrFormat::V2, ZarrFormat::V3] {
         for fill in [f32::NAN, f32::INFINITY, f32::NEG_INFINITY] {
             let array =
@@ -135,7 +135,7 @@ fn m1_fills_that_are_not_finite_are_read_back() {
 }
 
 #[test]
-fn m2_m3_values_that_only_compare_like_the_fill_are_stored() {
+fn values_that_only_compare_like_the_fill_are_stored() {
     for (fill, other) in [(f32::NAN, f32::from_bits(0x7fc0_0123)), (0.0, -0.0)] {
         let array = made(Array::builder([4], DataType::Float32).chunks([2]).fill_value(fill));
         array.write(.., &[other, other, fill, fill]).unwrap();
@@ -147,7 +147,7 @@ fn m2_m3_values_that_only_compare_like_the_fill_are_stored() {
 }
 
 #[test]
-fn m4_m5_m6_absent_chunks_read_as_the_exact_fill() {
+fn absent_chunks_read_as_the_exact_fill() {
     let scalar = |data_type| Array::builder([], data_type);
     let hex = made(scalar(DataType::Float32).fill_value("0x7fc00001"));
     assert_eq!(reopened(&hex).get::<f32>(..).unwrap().to_bits(), 0x7fc0_0001);
@@ -162,7 +162,7 @@ fn m4_m5_m6_absent_chunks_read_as_the_exact_fill() {
 }
 
 #[test]
-fn m9_an_empty_array_in_one_chunk_can_be_appended_to() {
+fn an_empty_array_in_one_chunk_can_be_appended_to() {
     fails_with(ints([1, 2, 3]).chunks([1, 2, 0]).create(memory(), ""), "edge is 0");
     let array = made(ints([0, 2]));
     assert_eq!(array.append(0, &[1, 2, 3, 4]).unwrap(), 0..2);
@@ -192,7 +192,7 @@ fn an_attribute_that_could_not_be_read_back_is_refused() {
 }
 
 #[test]
-fn m7_a_bare_nan_survives_a_change_of_another_attribute() {
+fn a_bare_nan_survives_a_change_of_another_attribute() {
     let array = made(ints([1]).format(ZarrFormat::V2));
     put(array.store(), ".zattrs", r#"{"missing": NaN, "text": "NaN"}"#);
     array.set_attribute("new", 1).unwrap();

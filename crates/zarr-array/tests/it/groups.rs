@@ -165,7 +165,7 @@ fn a_summary_cannot_lead_out_of_its_group() {
 }
 
 #[test]
-fn m11_every_change_reaches_every_summary_above_it() {
+fn every_change_reaches_every_summary_above_it() {
     for format in [ZarrFormat::V2, ZarrFormat::V3] {
         let folder = tempfile::tempdir().unwrap();
         let root = dataset(Arc::new(LocalStore::new(folder.path())), format);
@@ -253,7 +253,7 @@ impl Store for Closed {
 }
 
 #[test]
-fn m11_a_resize_is_refused_unless_the_summary_follows() {
+fn a_resize_is_refused_unless_the_summary_follows() {
     let shrunk_under = |group: Arc<dyn Store>| {
         let own = MemoryStore::new();
         count_up(&ints([4]).chunks([1]).create(Arc::new(own.clone()), "").unwrap());

@@ -96,7 +96,7 @@ fn every_kind_of_element_comes_back() {
 }
 
 #[test]
-fn w6_empty_and_scalar_arrays_are_written_and_read() {
+fn empty_and_scalar_arrays_are_written_and_read() {
     for format in [ZarrFormat::V2, ZarrFormat::V3] {
         let empty = made(ints([3, 0]).format(format));
         empty.write::<i32>(.., &[]).unwrap();
@@ -114,7 +114,7 @@ fn w6_empty_and_scalar_arrays_are_written_and_read() {
 }
 
 #[test]
-fn w7_column_major_v2_is_stored_by_columns() {
+fn column_major_v2_is_stored_by_columns() {
     let builder = ints([2, 3]).order(Order::F).format(ZarrFormat::V2);
     let (plain, packed) = (made(builder.clone()), made(builder.codecs([CodecSpec::zstd(1)])));
     for array in [&plain, &packed] {
@@ -129,7 +129,7 @@ fn w7_column_major_v2_is_stored_by_columns() {
 }
 
 #[test]
-fn w8_big_endian_numbers_and_fields_read_the_same_in_v2_and_v3() {
+fn big_endian_numbers_and_fields_read_the_same_in_v2_and_v3() {
     for (dtype, stored, expected) in [
         (json!(">i4"), &[0, 0, 1, 2][..], &[2, 1, 0, 0][..]),
         (json!([["a", ">i4"], ["b", "|u1"]]), &[0, 0, 1, 2, 7], &[2, 1, 0, 0, 7]),
@@ -151,7 +151,7 @@ fn w8_big_endian_numbers_and_fields_read_the_same_in_v2_and_v3() {
 }
 
 #[test]
-fn w9_a_rotating_transpose_stores_what_the_specification_says() {
+fn a_rotating_transpose_stores_what_the_specification_says() {
     let array = made(ints([2, 3, 4]).codecs([CodecSpec::transpose([1, 2, 0])]));
     let values = count_up(&array);
     let rotated: Vec<i32> = (1..=12).flat_map(|value| [value, value + 12]).collect();
@@ -160,7 +160,7 @@ fn w9_a_rotating_transpose_stores_what_the_specification_says() {
 }
 
 #[test]
-fn w10_a_zstd_frame_may_lack_its_size_but_ours_state_it() {
+fn a_zstd_frame_may_lack_its_size_but_ours_state_it() {
     let array = made(ints([2]).codecs([CodecSpec::zstd(3)]));
     // The magic number, a header with only a window size, and one last raw block of 8 bytes.
     put(array.store(), "c/0", [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0, 8 << 3 | 1, 0, 0][..], &le(&[5, 6])].concat());
@@ -171,14 +171,14 @@ fn w10_a_zstd_frame_may_lack_its_size_but_ours_state_it() {
 }
 
 #[test]
-fn w11_a_chunk_too_large_for_blosc_is_refused_at_creation() {
+fn a_chunk_too_large_for_blosc_is_refused_at_creation() {
     let builder = ints([1 << 29]).codecs([CodecSpec::blosc("lz4", 5, "shuffle")]);
     let message = builder.create(memory(), "").unwrap_err().to_string().replace(',', "");
     assert!(message.contains("2147483648") && message.contains("2147483631"), "{message}");
 }
 
 #[test]
-fn w12_threads_that_write_into_one_chunk_lose_nothing() {
+fn threads_that_write_into_one_chunk_lose_nothing() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Arc::new(LocalStore::new(folder.path()));
     let (array, start) = (ints([4, 4]).create(open(), "").unwrap(), Barrier::new(4));

@@ -24,7 +24,7 @@ fn an_append_grows_an_axis_and_a_shrink_deletes_chunks() {
 }
 
 #[test]
-fn w1_shrink_then_grow_shows_only_what_was_kept() {
+fn shrink_then_grow_shows_only_what_was_kept() {
     for builder in [ints([4, 6]).chunks([2, 3]), ints([4, 6]).chunks([2, 3]).shards([4, 6])] {
         let array = made(builder);
         array.fill(.., 1).unwrap();
@@ -35,7 +35,7 @@ fn w1_shrink_then_grow_shows_only_what_was_kept() {
 }
 
 #[test]
-fn w2_a_border_chunk_is_padded_with_the_fill_and_growing_leaves_it_alone() {
+fn a_border_chunk_is_padded_with_the_fill_and_growing_leaves_it_alone() {
     let store = FaultyStore::in_memory();
     let array = ints([5]).chunks([2]).fill_value(7).create(store.shared(), "").unwrap();
     count_up(&array);
@@ -46,7 +46,7 @@ fn w2_a_border_chunk_is_padded_with_the_fill_and_growing_leaves_it_alone() {
 }
 
 #[test]
-fn w3_edges_may_reach_past_the_end() {
+fn edges_may_reach_past_the_end() {
     let array = made(ints([25]).chunk_edges([[5, 10, 10]]));
     let values = count_up(&array);
     for length in [18, 4] {
@@ -59,7 +59,7 @@ fn w3_edges_may_reach_past_the_end() {
 }
 
 #[test]
-fn m10_growing_a_listed_axis_leaves_its_chunks_as_they_are() {
+fn growing_a_listed_axis_leaves_its_chunks_as_they_are() {
     let array = made(ints([24]).chunk_edges([[10, 10, 4]]));
     count_up(&array);
     let last = object(array.store(), "c/2");
@@ -72,7 +72,7 @@ fn m10_growing_a_listed_axis_leaves_its_chunks_as_they_are() {
 }
 
 #[test]
-fn w4_the_cost_follows_the_stored_chunks_and_not_the_grid() {
+fn the_cost_follows_the_stored_chunks_and_not_the_grid() {
     let store = FaultyStore::in_memory();
     let array = ints([3, 200_000_000]).chunks([2, 1]).create(store.shared(), "").unwrap();
     array.fill((.., 77), 1).unwrap();
@@ -88,7 +88,7 @@ fn w4_the_cost_follows_the_stored_chunks_and_not_the_grid() {
 }
 
 #[test]
-fn w5_a_refused_resize_changes_neither_store_nor_handle() {
+fn a_refused_resize_changes_neither_store_nor_handle() {
     let writable = made(ints([4]).chunks([1]));
     let values = count_up(&writable);
     let before = contents(writable.store());
@@ -100,7 +100,7 @@ fn w5_a_refused_resize_changes_neither_store_nor_handle() {
 }
 
 #[test]
-fn w12_appends_from_many_handles_all_land() {
+fn appends_from_many_handles_all_land() {
     let array = made(ints([0]).chunks([4]));
     std::thread::scope(|scope| {
         for thread in 1..=4 {

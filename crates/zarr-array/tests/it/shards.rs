@@ -27,7 +27,7 @@ fn works_whole_and_in_part(array: &Array) {
 }
 
 #[test]
-fn s1_threads_that_write_chunks_of_one_shard_lose_nothing() {
+fn threads_that_write_chunks_of_one_shard_lose_nothing() {
     let array = made(Array::builder([50; 3], DataType::UInt8).chunks([25; 3]).shards([50; 3]));
     let corner = |nth: u8| [4, 2, 1].map(|bit| if nth & bit == 0 { 0..25 } else { 25..50 });
     std::thread::scope(|scope| {
@@ -40,7 +40,7 @@ fn s1_threads_that_write_chunks_of_one_shard_lose_nothing() {
 }
 
 #[test]
-fn s2_an_index_may_lack_a_checksum() {
+fn an_index_may_lack_a_checksum() {
     let mut codec = sharding(&[2, 5], &plain());
     codec.configuration["index_codecs"] = json!([plain()[0].to_json()]);
     let array = made(ints([4, 10]).codecs([codec]));
@@ -49,14 +49,14 @@ fn s2_an_index_may_lack_a_checksum() {
 }
 
 #[test]
-fn s3_a_transpose_may_come_before_sharding() {
+fn a_transpose_may_come_before_sharding() {
     let array = made(ints([15, 32]).codecs([CodecSpec::transpose([1, 0]), sharding(&[16, 5], &plain())]));
     assert_eq!(array.layout().chunks(), Some(vec![5, 16]));
     works_whole_and_in_part(&array);
 }
 
 #[test]
-fn s4_shards_may_nest_or_be_compressed_whole() {
+fn shards_may_nest_or_be_compressed_whole() {
     works_whole_and_in_part(&made(
         ints([5, 10]).shards([4, 8]).chunks([2, 4]).codecs([sharding(&[1, 2], &plain())]),
     ));
@@ -66,7 +66,7 @@ fn s4_shards_may_nest_or_be_compressed_whole() {
 }
 
 #[test]
-fn s5_a_partial_read_fetches_the_index_and_only_the_chunks_needed() {
+fn a_partial_read_fetches_the_index_and_only_the_chunks_needed() {
     let store = FaultyStore::in_memory();
     let array = ints([11]).chunks([2]).shards([10]).create(store.shared(), "").unwrap();
     count_up(&array);
@@ -82,7 +82,7 @@ fn s5_a_partial_read_fetches_the_index_and_only_the_chunks_needed() {
 }
 
 #[test]
-fn s6_a_scalar_may_be_sharded() {
+fn a_scalar_may_be_sharded() {
     let array = made(ints([]).shards([]));
     assert!(array.layout().is_sharded());
     array.fill(.., 5).unwrap();

@@ -48,7 +48,7 @@ fn each_cloud_reads_like_any_store() {
 }
 
 #[test]
-fn m11_only_a_denied_folder_above_counts_as_no_group() {
+fn only_a_denied_folder_above_counts_as_no_group() {
     for (status, is_made) in [(403, true), (401, true), (500, false)] {
         let server = Server::new(move |request| match &*request.method {
             _ if !request.target.contains("mine") => Response::new(status, ""),
@@ -62,7 +62,7 @@ fn m11_only_a_denied_folder_above_counts_as_no_group() {
 }
 
 #[test]
-fn h3_a_bucket_that_ignores_a_range_is_an_error() {
+fn a_bucket_that_ignores_a_range_is_an_error() {
     let server = Server::new(|request| Response::object(request, b"0123456789"));
     server.misbehave(|_| Some(Mishap::IgnoreRange));
     let error = signed("s3://bucket", &server, &[]).read_into("k", 4, &mut [0; 2]).unwrap_err();
@@ -70,7 +70,7 @@ fn h3_a_bucket_that_ignores_a_range_is_an_error() {
 }
 
 #[test]
-fn h4_a_409_on_create_is_tried_again() {
+fn a_409_on_create_is_tried_again() {
     let server = Server::new(|request| match &*request.method {
         "PUT" => Response::new(200, "").with_header("etag", "\"1\""),
         _ => Response::new(404, ""),

@@ -35,14 +35,14 @@ fn a_web_server_reads_like_any_store() {
 }
 
 #[test]
-fn h3_an_ignored_range_is_cut_out() {
+fn an_ignored_range_is_cut_out() {
     let (server, store, _folder) = serve_suite();
     server.misbehave(|_| Some(Mishap::IgnoreRange));
     suite::reads(&*store);
 }
 
 #[test]
-fn h3_an_ignored_range_is_cut_out_of_a_reply_with_no_length() {
+fn an_ignored_range_is_cut_out_of_a_reply_with_no_length() {
     let server = Server::new(|request| {
         let key = percent_encoding::percent_decode_str(&request.target[1..]).decode_utf8_lossy();
         let object = suite::objects().into_iter().find(|(name, _)| *name == key);
@@ -53,7 +53,7 @@ fn h3_an_ignored_range_is_cut_out_of_a_reply_with_no_length() {
 }
 
 #[test]
-fn h3_the_wrong_range_is_an_error() {
+fn the_wrong_range_is_an_error() {
     for sent in ["bytes 20-29/100", "bytes 0-9/100", "nonsense"] {
         let server = Server::new(move |_| Response::new(206, [0; 10]).with_header("content-range", sent));
         let store = open(&server.url(), &[("retries", "0")]).unwrap();
@@ -62,7 +62,7 @@ fn h3_the_wrong_range_is_an_error() {
 }
 
 #[test]
-fn h1_a_failure_is_retried_and_then_an_error() {
+fn a_failure_is_retried_and_then_an_error() {
     use Mishap::{Drop, ShortBody, Stall, StallBody, Status};
     let mishaps = [
         (Status(500), "500 Internal Server Error"),
@@ -98,7 +98,7 @@ fn h1_a_failure_is_retried_and_then_an_error() {
 }
 
 #[test]
-fn h1_a_lasting_refusal_is_an_error_at_once() {
+fn a_lasting_refusal_is_an_error_at_once() {
     let (server, store) = serve_one(&[]);
     for status in [204, 400, 401, 405, 409, 410, 501] {
         server.misbehave(move |_| Some(Mishap::Status(status)));
@@ -108,7 +108,7 @@ fn h1_a_lasting_refusal_is_an_error_at_once() {
 }
 
 #[test]
-fn h2_forbidden_is_absence_only_if_the_user_says_so() {
+fn forbidden_is_absence_only_if_the_user_says_so() {
     let (server, strict) = serve_one(&[]);
     server.misbehave(|_| Some(Mishap::ForbidAbsent));
     let error = strict.get("c/1", 9).unwrap_err().to_string();
@@ -164,7 +164,7 @@ fn calls_work_inside_tokio_and_rayon() {
 
 #[cfg(unix)]
 #[test]
-fn p1_a_forked_child_reads_or_fails_at_once() {
+fn a_forked_child_reads_or_fails_at_once() {
     use zarr_array::store::{RemoteStore, object_store};
     let Some(url) = child_input() else {
         return assert_passes(&mut child(&serve_one(&[]).0.url()));

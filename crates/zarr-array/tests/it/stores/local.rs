@@ -8,7 +8,7 @@ use zarr_array::store::{LocalStore, PutMode, Store, StoreErrorKind, StoreExt};
 use super::{child, child_input, noise, open};
 
 #[test]
-fn h5_a_killed_writer_leaves_the_old_object_or_the_new() {
+fn a_killed_writer_leaves_the_old_object_or_the_new() {
     let versions = [noise(1 << 20, 1), noise(1 << 19, 2)];
     if let Some(folder) = child_input() {
         let store = LocalStore::new(folder);

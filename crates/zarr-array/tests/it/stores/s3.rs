@@ -117,7 +117,7 @@ fn an_upload_whose_last_reply_is_lost_succeeds_and_one_that_is_refused_does_not(
 }
 
 #[test]
-fn h1_every_call_outlasts_a_flaky_server() {
+fn every_call_outlasts_a_flaky_server() {
     let Some(place) = s3_place() else { return };
     let (proxy, store) = proxied(&place);
     let mishaps =

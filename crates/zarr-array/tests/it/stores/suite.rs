@@ -218,7 +218,7 @@ fn every_store_lets_one_creator_win() {
 }
 
 #[test]
-fn h6_deleting_a_prefix_spares_its_neighbours() {
+fn deleting_a_prefix_spares_its_neighbours() {
     on_every_store(deletes_by_prefix);
 }
 
