@@ -16,6 +16,7 @@ import zarr
 HERE = Path(__file__).parent
 sys.path.insert(0, str(HERE / "interop"))
 
+import calendars  # noqa: E402
 import cases  # noqa: E402
 from weather import weather, write_maps  # noqa: E402
 
@@ -75,6 +76,7 @@ def write_fixtures(folder):
         arrays = [*write_arrays(folder), *write_archives(folder)]
         lines = [json.dumps(entry(folder, *array)) for array in arrays]
     (folder / "index.json").write_text("[\n" + ",\n".join(lines) + "\n]\n")
+    (folder / "cftime.tsv").write_text(calendars.table())
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@
 //! | Module | Crate | Holds |
 //! |---|---|---|
 //! | [`meta`] | `zarr-meta` | Metadata, data types, grids and every question about them. No I/O |
+//! | [`dataset`] | `zarr-dataset` | What arrays mean together: coordinates, CF time, masks and packing. No I/O |
 //! | [`codecs`] | `zarr-codecs` | Compression and sharding, as functions over bytes |
 //! | [`array`](mod@array) | `zarr-array` | Stores, groups and arrays |
 //! | [`repo`] | `zarr-manifest` | The versioned repository, with import and export |
@@ -123,4 +124,4 @@ pub use zarr_meta::{
     DataType, ElementCoord, FillValue, GridAxis, GridKind, GroupMetadata, NodeMetadata, Region, Run,
     ZarrFormat,
 };
-pub use {zarr_array as array, zarr_codecs as codecs, zarr_meta as meta};
+pub use {zarr_array as array, zarr_codecs as codecs, zarr_dataset as dataset, zarr_meta as meta};
