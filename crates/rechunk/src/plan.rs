@@ -71,7 +71,7 @@ impl Request {
 }
 
 /// The plan for an array, or for all the arrays of a group. Counts are sums, and saturate. Arrays that would
-/// leave lanes idle run side by side within the memory limit; one that uses scratch runs alone.
+/// leave workers idle run side by side within the memory limit; one that uses scratch runs alone.
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub(crate) arrays: Vec<Arc<ArrayPlan>>,

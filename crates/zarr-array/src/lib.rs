@@ -20,6 +20,7 @@ mod selection;
 pub mod store;
 mod values;
 pub mod verify;
+mod workers;
 
 pub use array::{Array, ArrayBuilder, Order};
 pub use element::{Element, ToElement};

@@ -50,7 +50,7 @@ impl Overlap {
     /// Nothing else may read or write that box of `destination` during the call.
     pub(super) unsafe fn copy(&self, values: Option<Values<'_>>, fill: &[u8], destination: SharedSlice<'_>) {
         let Self { shape, to, from, extent, .. } = self;
-        // SAFETY: the caller's promise. The values lie in a lane's own buffer, never in a destination.
+        // SAFETY: the caller's promise. The values lie in a worker's own buffer, never in a destination.
         unsafe {
             match values {
                 Some(values) => {

@@ -1,4 +1,4 @@
-//! Turns a sweep's reads into work, in order. Only one lane is here at a time, so what is done for each item
+//! Turns a sweep's reads into work, in order. Only one worker is here at a time, so what is done for each item
 //! bounds how many cores a job can use.
 
 use std::cmp::Reverse;

@@ -1,8 +1,8 @@
-//! Hands out the work of a sweep, so that memory is bounded and no lane waits at a barrier.
+//! Hands out the work of a sweep, so that memory is bounded and no worker waits at a barrier.
 //!
 //! Reads start in the sweep's order, each once there are slots for the units that it is first to touch. A
 //! unit closes when its last read has started, and is ready to write when its reads have ended. Writes go
-//! before reads, as they free slots. The plan has at least the slots that one lane needs, so when nothing
+//! before reads, as they free slots. The plan has at least the slots that one worker needs, so when nothing
 //! is in flight the next read can always start.
 
 use std::collections::BTreeMap;

@@ -2,7 +2,7 @@
 
 use std::ops::{ControlFlow, Range};
 
-use zarr_array::driver::{Chunks, Pipeline};
+use zarr_array::driver::{Pipeline, StoredArray};
 use zarr_meta::{ChunkGrid, Region};
 
 use super::Meter;
@@ -41,7 +41,7 @@ pub(crate) struct Presence {
 
 impl Presence {
     /// `None` where probing is as cheap: the source is small, nearly dense, or can't be listed.
-    pub(crate) fn list(chunks: &Chunks, selection: &[Range<u64>], meter: &Meter) -> Option<Self> {
+    pub(crate) fn list(chunks: &StoredArray, selection: &[Range<u64>], meter: &Meter) -> Option<Self> {
         let axes = chunks.objects().axes().iter().zip(selection);
         let rulers: Vec<_> = axes.map(|(axis, side)| Ruler::new(axis, side.clone())).collect();
         let selected = product(rulers.iter().map(Ruler::count));
@@ -125,7 +125,7 @@ impl Presence {
 
 /// A listing is serial, so it is worth a few probes to find that it would show nothing absent. They are the
 /// same in every part of a job.
-fn looks_dense(chunks: &Chunks, objects: &[Range<u64>]) -> bool {
+fn looks_dense(chunks: &StoredArray, objects: &[Range<u64>]) -> bool {
     let sample = |nth: u64| {
         let mut mixed = nth;
         let index = |side: &Range<u64>| {
@@ -136,8 +136,8 @@ fn looks_dense(chunks: &Chunks, objects: &[Range<u64>]) -> bool {
         chunks.key(&objects.iter().map(index).collect::<Vec<_>>())
     };
     let exists = |nth| chunks.store().stat(&sample(nth)).ok().flatten().map(drop).ok_or(());
-    let lanes = Pipeline::new(1, chunks.store().profile().requests);
-    exists(0).and_then(|()| lanes.run(1..SAMPLES, |nth, _| exists(nth))).is_ok()
+    let workers = Pipeline::new(1, chunks.store().profile().requests);
+    exists(0).and_then(|()| workers.run(1..SAMPLES, |nth, _| exists(nth))).is_ok()
 }
 
 /// `places` all start with `prefix`, which covers the axes before these.

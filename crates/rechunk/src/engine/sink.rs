@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use zarr_array::driver::{Lane, Parcel, ShardWriter, Workspace, for_each_index, lock};
+use zarr_array::driver::{EncodedChunks, ShardWriter, Worker, Workspace, for_each_index, lock};
 use zarr_codecs::Handle;
 use zarr_codecs::strided::fill_box;
 
@@ -18,7 +18,7 @@ pub(super) struct Sink<'a> {
 }
 
 impl Sink<'_> {
-    /// Encodes a finished slot into the lane's output. Plain bytes are stored at once instead, which saves
+    /// Encodes a finished slot into the worker's output. Plain bytes are stored at once instead, which saves
     /// a copy; then the output is empty.
     ///
     /// # Safety
@@ -27,9 +27,9 @@ impl Sink<'_> {
         &self,
         slots: &Slots<'_>,
         slot: &Slot<'_>,
-        lane: &mut Lane<'_>,
+        worker: &mut Worker<'_>,
     ) -> Result<()> {
-        let (target, heap, output) = (self.transfer.target, lock(&slot.heap), &mut lane.output);
+        let (target, heap, output) = (self.transfer.target, lock(&slot.heap), &mut worker.output);
         // SAFETY: the caller's promise.
         let bytes = |cell: &[u64], shape: &[u64]| unsafe {
             let bytes = slots.cell(slot, cell, shape);
@@ -38,19 +38,19 @@ impl Sink<'_> {
         output.clear();
         if target.chain().is_identity() && slot.shard.is_none() {
             return for_each_index(&slot.cells, |cell| {
-                let elements = bytes(cell, &target.cell_shape(cell));
+                let elements = bytes(cell, &target.chunk_shape(cell));
                 let is_kept = target.stores_fill() || !target.chain().is_fill(elements, &[]);
                 self.put(cell, is_kept.then_some(elements))
             });
         }
         reserve(&mut output.bytes, self.transfer.problem.write.per_cell * volume(&slot.cells) as u64)?;
-        let encoded = lane.cpu.compute(|workspace| {
+        let encoded = worker.permit.compute(|workspace| {
             for_each_index(&slot.cells, |cell| {
-                if self.transfer.spares(target.cells(), cell) {
+                if self.transfer.spares(target.chunks(), cell) {
                     output.push(None);
                     return Ok(());
                 }
-                let shape = target.cell_shape(cell);
+                let shape = target.chunk_shape(cell);
                 let elements = bytes(cell, &shape);
                 target.encode((cell, &shape), elements, &heap, output, &mut workspace.context)?;
                 match output.get(output.spans.len() - 1).filter(|_| self.transfer.checks_values) {
@@ -87,18 +87,23 @@ impl Sink<'_> {
         )))
     }
 
-    /// Fills the lane's output with the source's own bytes for some cells. Only a cell that the selection
+    /// Fills the worker's output with the source's own bytes for some cells. Only a cell that the selection
     /// cuts, or an absent one that the target must have, is encoded.
-    pub(super) fn copy(&self, source: &Source<'_>, cells: &[Range<u64>], lane: &mut Lane<'_>) -> Result<()> {
-        let (Lane { input, output, cpu }, from) = (lane, source.cells(cells));
+    pub(super) fn copy(
+        &self,
+        source: &Source<'_>,
+        cells: &[Range<u64>],
+        worker: &mut Worker<'_>,
+    ) -> Result<()> {
+        let (Worker { input, output, permit }, from) = (worker, source.cells(cells));
         source.fetch(&from, input)?;
         output.clear();
         reserve(&mut output.bytes, input.bytes.len() as u64)?;
-        let (rulers, lengths) = (&self.transfer.problem.cells, source.chunks.cells().shape());
+        let (rulers, lengths) = (&self.transfer.problem.cells, source.chunks.chunks().shape());
         let is_cut = |cell: &[u64]| {
             let ends_early = |axis: usize| self.transfer.selection[axis].end < lengths[axis];
             let overhangs = |axis: usize| {
-                self.transfer.target.cells().axes()[axis]
+                self.transfer.target.chunks().axes()[axis]
                     .declared_span(cell[axis])
                     .is_some_and(|span| span.end > rulers[axis].length())
             };
@@ -108,7 +113,7 @@ impl Sink<'_> {
             let origin: Vec<_> =
                 (0..cell.len()).map(|axis| cell[axis] - cells[axis].start + from[axis].start).collect();
             match input.get(output.spans.len()) {
-                _ if self.transfer.spares(self.transfer.target.cells(), cell) => output.push(None),
+                _ if self.transfer.spares(self.transfer.target.chunks(), cell) => output.push(None),
                 Some(encoded) if !is_cut(cell) => {
                     source
                         .chunks
@@ -118,9 +123,8 @@ impl Sink<'_> {
                     output.push(Some(encoded));
                 }
                 None if self.transfer.keeps_absence => output.push(None),
-                encoded => {
-                    cpu.compute(|workspace| self.recode(source, (&origin, cell), encoded, output, workspace))?
-                }
+                encoded => permit
+                    .compute(|workspace| self.recode(source, (&origin, cell), encoded, output, workspace))?,
             }
             Ok(())
         })
@@ -131,11 +135,11 @@ impl Sink<'_> {
         source: &Source<'_>,
         (origin, cell): (&[u64], &[u64]),
         encoded: Option<&[u8]>,
-        output: &mut Parcel,
+        output: &mut EncodedChunks,
         Workspace { context, elements, heap }: &mut Workspace,
     ) -> Result<()> {
         let (target, chain) = (self.transfer.target, source.chunks.chain());
-        let shape = target.cell_shape(cell);
+        let shape = target.chunk_shape(cell);
         let elements = sized(elements, shape.iter().product::<u64>() as usize * chain.item_size())?;
         if let Some(encoded) = encoded {
             source.decode_into((origin, &shape), encoded, elements, (heap, context))?;
@@ -152,7 +156,7 @@ impl Sink<'_> {
     }
 
     /// Stores a slot's encoded cells: in its shard, or each as an object.
-    pub(super) fn store(&self, slot: &Slot<'_>, parcel: &Parcel) -> Result<()> {
+    pub(super) fn store(&self, slot: &Slot<'_>, parcel: &EncodedChunks) -> Result<()> {
         if let Some(shard) = &slot.shard {
             return Ok(lock(&shard.writer).add(&slot.cells, parcel)?);
         }
@@ -162,7 +166,7 @@ impl Sink<'_> {
 
     pub(super) fn finish(&self, object: &[u64], shard: ShardWriter<'_>) -> Result<()> {
         match shard.finish()? {
-            Some(len) => self.count(len),
+            Some(stored) => self.count(stored.size),
             None => self.put(object, None)?,
         }
         Ok(())

@@ -74,7 +74,7 @@ impl<'a> Slots<'a> {
                 return;
             }
             let Ok(()) = for_each_index(&slot.cells, |cell| {
-                let shape = target.cell_shape(cell);
+                let shape = target.chunk_shape(cell);
                 let (bytes, fill) = (self.cell(slot, cell, &shape), target.chain().fill());
                 let slabs = if is_sparse {
                     vec![(vec![0; cell.len()], shape.clone())]
@@ -101,7 +101,7 @@ impl<'a> Slots<'a> {
         if block.values.is_none() && self.transfer.presence.is_some() && self.transfer.keeps_absence {
             return Ok(());
         }
-        let grid = self.transfer.target.cells().axes();
+        let grid = self.transfer.target.chunks().axes();
         let list = |axis: usize, elements: &Range<u64>, sides: &mut Vec<Side>| {
             let spans = grid[axis]
                 .chunks_in(elements.clone())

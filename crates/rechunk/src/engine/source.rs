@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use zarr_array::driver::{ChunkReader, Chunks, Cpu, Parcel, Workspace, for_each_index};
+use zarr_array::driver::{ChunkReader, ComputePermit, EncodedChunks, StoredArray, Workspace, for_each_index};
 use zarr_array::store::{ByteRange, StoreErrorKind};
 
 use super::arena::{reserve, sized};
@@ -12,7 +12,7 @@ use crate::Result;
 use crate::planner::{Ruler, Wanted, volume};
 
 pub(super) struct Source<'a> {
-    pub(super) chunks: &'a Chunks,
+    pub(super) chunks: &'a StoredArray,
     transfer: &'a Transfer<'a>,
     rulers: &'a [Ruler],
     reader: ChunkReader<'a>,
@@ -40,7 +40,7 @@ impl<'a> Source<'a> {
         self.rulers.iter().zip(selected).map(|(ruler, cells)| ruler.cells(cells)).collect()
     }
 
-    pub(super) fn fetch(&self, cells: &[Range<u64>], out: &mut Parcel) -> Result<()> {
+    pub(super) fn fetch(&self, cells: &[Range<u64>], out: &mut EncodedChunks) -> Result<()> {
         self.meter.check()?;
         out.clear();
         if !self.chunks.chain().is_variable() {
@@ -78,19 +78,19 @@ impl<'a> Source<'a> {
         &self,
         selected: &[Range<u64>],
         within: &[Range<u64>],
-        (input, cpu): (&mut Parcel, &mut Cpu<'_>),
+        (input, permit): (&mut EncodedChunks, &mut ComputePermit<'_>),
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
         let cells = self.cells(selected);
         if let Some((axis, _)) = self.slabs.filter(|_| volume(&cells) == 1)
-            && self.read_slab(&cells, axis, within, (input, cpu), &mut visit)?
+            && self.read_slab(&cells, axis, within, (input, permit), &mut visit)?
         {
             return Ok(());
         }
         self.fetch(&cells, input)?;
         let (chain, mut nth) = (self.chunks.chain(), 0);
         let (mut region, mut start) = (within.to_vec(), vec![0; within.len()]);
-        cpu.compute(|Workspace { context, elements, heap }| {
+        permit.compute(|Workspace { context, elements, heap }| {
             for_each_index(&cells, |cell| {
                 for (axis, ruler) in self.rulers.iter().enumerate() {
                     (region[axis], start[axis]) = ruler.cell_part(cell[axis], &within[axis]);
@@ -99,7 +99,7 @@ impl<'a> Source<'a> {
                 let Some(encoded) = input.get(nth - 1) else {
                     return visit(&Block { region: &region, values: None });
                 };
-                let shape = self.chunks.cell_shape(cell);
+                let shape = self.chunks.chunk_shape(cell);
                 let len = shape.iter().product::<u64>() as usize * chain.item_size();
                 let elements = match chain.is_identity() {
                     true if encoded.len() == len => encoded,
@@ -124,13 +124,13 @@ impl<'a> Source<'a> {
         cells: &[Range<u64>],
         axis: usize,
         within: &[Range<u64>],
-        (input, cpu): (&mut Parcel, &mut Cpu<'_>),
+        (input, permit): (&mut EncodedChunks, &mut ComputePermit<'_>),
         visit: &mut impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<bool> {
         let cell: Vec<_> = cells.iter().map(|range| range.start).collect();
         let parts = (0..cell.len()).map(|i| self.rulers[i].cell_part(cell[i], &within[i]));
         let ((region, mut start), shape): ((Vec<_>, Vec<_>), _) =
-            (parts.unzip(), self.chunks.cell_shape(&cell));
+            (parts.unzip(), self.chunks.chunk_shape(&cell));
         let (chain, rows) = (self.chunks.chain(), region[axis].end - region[axis].start);
         let row = shape[axis + 1..].iter().product::<u64>() * chain.item_size() as u64;
         let wanted = start[axis] * row..(start[axis] + rows) * row;
@@ -157,7 +157,7 @@ impl<'a> Source<'a> {
         self.meter.bytes_read.add(bytes.len() as u64);
         let mut slab = shape.clone();
         (slab[axis], start[axis]) = (rows, 0);
-        cpu.compute(|Workspace { context, elements, .. }| {
+        permit.compute(|Workspace { context, elements, .. }| {
             let elements = if chain.is_identity() {
                 &bytes[..]
             } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use zarr_array::driver::{Chunks, Cores, Lane, Pipeline, lock};
+use zarr_array::driver::{Pipeline, Semaphore, StoredArray, Worker, lock};
 use zarr_array::store::{PutMode, Store};
 use zarr_meta::{ChunkGrid, text};
 
@@ -24,14 +24,14 @@ use crate::{Error, Result};
 pub(super) const SPILL_EIGHTHS: u128 = 3;
 const WRITE_EIGHTHS: u128 = 4;
 
-/// Copies that a lane may hold of one chunk's variable-length values: fetched, decompressed, decoded, laid
+/// Copies that a worker may hold of one chunk's variable-length values: fetched, decompressed, decoded, laid
 /// out, compressed, and stored.
-const COPIES_PER_LANE: u64 = 6;
+const COPIES_PER_WORKER: u64 = 6;
 
 /// One array on its way.
 pub(crate) struct Transfer<'a> {
-    pub(crate) source: &'a Chunks,
-    pub(crate) target: &'a Chunks,
+    pub(crate) source: &'a StoredArray,
+    pub(crate) target: &'a StoredArray,
     pub(crate) selection: &'a [Range<u64>],
     pub(crate) problem: &'a Problem,
     pub(crate) schedule: &'a Schedule,
@@ -47,14 +47,14 @@ pub(crate) struct Transfer<'a> {
     pub(crate) kept_indexes: usize,
     pub(crate) mode: PutMode,
     /// What it shares with the arrays that run beside it, if together they could take more.
-    pub(crate) cores: Option<Arc<Cores>>,
+    pub(crate) cores: Option<Arc<Semaphore>>,
     pub(crate) meter: &'a Meter,
     pub(crate) tally: Tally<'a>,
 }
 
 impl Transfer<'_> {
     fn pipeline(&self, width: Width) -> Pipeline {
-        Pipeline::new(width.threads, width.lanes).with_reserve(width.reserve).sharing(self.cores.clone())
+        Pipeline::new(width.threads, width.workers).with_reserve(width.reserve).sharing(self.cores.clone())
     }
 
     pub(super) fn wanted(&self) -> Wanted {
@@ -69,10 +69,10 @@ impl Transfer<'_> {
             .is_some_and(|changed| grid.chunk_region(&at.into()).is_none_or(|region| !changed.any(&region)))
     }
 
-    /// The most bytes of variable-length values in one chunk. Lanes share half of the heap, and slots the rest.
+    /// The most bytes of variable-length values in one chunk. Workers share half of the heap, and slots the rest.
     pub(super) fn chunk_limit(&self) -> Option<u64> {
         let Schedule { heap_bytes, sweep, .. } = self.schedule;
-        self.problem.is_variable.then(|| heap_bytes / 2 / COPIES_PER_LANE / sweep.lanes as u64)
+        self.problem.is_variable.then(|| heap_bytes / 2 / COPIES_PER_WORKER / sweep.workers as u64)
     }
 
     pub(super) fn too_long(&self, place: &str) -> Error {
@@ -130,12 +130,12 @@ impl Stage {
         let (source, band) = (Source::new(transfer), Band::new(transfer, &self.sweep, scratch));
         let open = Mutex::new(Rows::default());
         let objects = band.objects(rows).inspect(|groups| lock(&open).hold(band.row_of(groups.start)));
-        let outcome = transfer.pipeline(*width).run(objects, |groups, lane| {
+        let outcome = transfer.pipeline(*width).run(objects, |groups, worker| {
             let row = band.row_of(groups.start);
-            if resumed && band.holds(&groups, lane)? {
+            if resumed && band.holds(&groups, worker)? {
                 transfer.tally.skip((band.bytes_of(&groups) * SPILL_EIGHTHS / 8) as u64);
             } else {
-                band.write(&source, groups, lane)?;
+                band.write(&source, groups, worker)?;
             }
             let mut open = lock(&open);
             reached(open.release(row).or_else(|| open.is_empty().then_some(row)).unwrap_or(0));
@@ -163,8 +163,9 @@ impl Stage {
             flow: Flow::new(transfer, &self.sweep, reached),
         };
         let work = Dispatcher::new(&sweeper.flow, self.sweep.reads(rows, transfer.wanted()));
-        let outcome =
-            transfer.pipeline(schedule.sweep).run(work, |(work, item), lane| sweeper.run(work, item, lane));
+        let outcome = transfer
+            .pipeline(schedule.sweep)
+            .run(work, |(work, item), worker| sweeper.run(work, item, worker));
         release_freed();
         outcome
     }
@@ -180,7 +181,7 @@ struct Sweeper<'a> {
 }
 
 impl<'a> Sweeper<'a> {
-    fn run(&self, work: Work<'a>, item: InFlight<'_, 'a>, lane: &mut Lane<'_>) -> Result<()> {
+    fn run(&self, work: Work<'a>, item: InFlight<'_, 'a>, worker: &mut Worker<'_>) -> Result<()> {
         let Transfer { meter, tally, problem, schedule, .. } = self.transfer;
         let is_copy = schedule.geometry.method == Method::Copy;
         // Parameters are dropped from the last, so a failure is known before `work` lets go of its slots.
@@ -189,18 +190,18 @@ impl<'a> Sweeper<'a> {
             // A copy has nothing to gather: it fetches when it writes.
             Work::Read(_, touched) if is_copy => self.flow.leave_read(touched),
             Work::Read(read, touched) => {
-                // Dropped before `touched` for the same reason: another lane would take a half-filled one for done.
+                // Dropped before `touched` for the same reason: another worker would take a half-filled one for done.
                 let item = item;
                 touched.slots.iter().for_each(|slot| self.slots.blank(slot));
                 let mut splitter = Splitter::default();
                 let place =
                     |block: &super::block::Block<'_>| self.slots.place(block, &touched, &mut splitter);
                 match &self.band {
-                    Some(band) => band.read(&read, lane, place)?,
+                    Some(band) => band.read(&read, worker, place)?,
                     None => self.source.read(
                         &read.pieces,
                         &read.region,
-                        (&mut lane.input, &mut lane.cpu),
+                        (&mut worker.input, &mut worker.permit),
                         place,
                     )?,
                 }
@@ -211,13 +212,13 @@ impl<'a> Sweeper<'a> {
             }
             Work::Write(slot) => {
                 if is_copy {
-                    self.sink.copy(&self.source, &slot.cells, lane)?;
+                    self.sink.copy(&self.source, &slot.cells, worker)?;
                 } else {
                     // SAFETY: the slot is owned, so every read that held it has ended.
-                    unsafe { self.sink.encode(&self.slots, &slot, lane)? };
+                    unsafe { self.sink.encode(&self.slots, &slot, worker)? };
                 }
                 self.flow.free(&slot);
-                self.sink.store(&slot, &lane.output)?;
+                self.sink.store(&slot, &worker.output)?;
                 tally.advance(self.slots.bytes_in(&slot), if is_copy { 8 } else { WRITE_EIGHTHS });
                 self.flow.stored(slot).map(|shard| self.finish(shard)).transpose()?;
             }

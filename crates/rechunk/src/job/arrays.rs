@@ -1,4 +1,4 @@
-//! Running the arrays of a group side by side, where each alone would leave lanes idle.
+//! Running the arrays of a group side by side, where each alone would leave workers idle.
 
 use std::sync::{Condvar, Mutex, PoisonError};
 
@@ -24,7 +24,7 @@ pub(super) fn side_by_side<T: Send>(
         *used_now = used_now.and(load);
         (item, Admission { load, used: &used, freed: &freed })
     });
-    let _ = Pipeline::new(room.lanes, room.lanes).run(admitted, |(item, _admission), _| {
+    let _ = Pipeline::new(room.workers, room.workers).run(admitted, |(item, _admission), _| {
         work(item).map_err(|error| {
             lock(&failure).get_or_insert(error);
             meter.stop();
@@ -43,7 +43,7 @@ struct Admission<'a> {
 impl Drop for Admission<'_> {
     fn drop(&mut self) {
         let mut used = lock(self.used);
-        *used = Load { lanes: used.lanes - self.load.lanes, bytes: used.bytes - self.load.bytes };
+        *used = Load { workers: used.workers - self.load.workers, bytes: used.bytes - self.load.bytes };
         self.freed.notify_one();
     }
 }

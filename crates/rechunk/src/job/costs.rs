@@ -1,6 +1,6 @@
 //! Tells the planner what an array's codecs and stores take.
 
-use zarr_array::driver::Chunks;
+use zarr_array::driver::StoredArray;
 use zarr_array::store::Profile;
 use zarr_meta::{ArrayMetadata, CodecSpec};
 
@@ -11,7 +11,7 @@ use crate::planner::{Problem, Ruler, Side};
 /// inner chunks of remote shards, which share a request.
 const LOCAL_BATCH: u64 = 256 << 10;
 const REMOTE_BATCH: u64 = 4 << 20;
-/// Pieces of local scratch that are read as one item, so that many lanes don't queue for their next.
+/// Pieces of local scratch that are read as one item, so that many workers don't queue for their next.
 const SCRATCH_BATCH: u64 = 2 << 20;
 /// The smallest cell that is read in slabs, and the bytes that could be decoded while a slab is found.
 const MIN_SLABBED_CELL: u64 = 2 << 20;
@@ -21,22 +21,22 @@ const KEPT_INDEX_BYTES: u64 = 4 << 20;
 /// A smaller job is done before a second thread has started.
 const PARALLEL_BYTES: u128 = 1 << 20;
 /// Enough requests to keep a solid-state disk or a network file system busy; for a job of at least this size.
-const RESERVE_LANES: usize = 14;
+const RESERVE_WORKERS: usize = 14;
 const RESERVE_BYTES: u128 = 16 << 20;
-/// Variable-length values of unknown size get more room from fewer lanes.
-const VARIABLE_LANES: usize = 4;
+/// Variable-length values of unknown size get more room from fewer workers.
+const VARIABLE_WORKERS: usize = 4;
 
-fn index_bytes(chunks: &Chunks) -> u64 {
+fn index_bytes(chunks: &StoredArray) -> u64 {
     chunks.sharding().map_or(0, |sharding| sharding.index_len(&chunks.objects().max_chunk_shape()))
 }
 
-pub(super) fn kept_indexes(source: &Chunks) -> usize {
+pub(super) fn kept_indexes(source: &StoredArray) -> usize {
     (KEPT_INDEX_BYTES / index_bytes(source).max(1)) as usize
 }
 
 pub(super) fn problem(
     pair: &Pair,
-    (source, target): (&Chunks, &Chunks),
+    (source, target): (&StoredArray, &StoredArray),
     scratch: Profile,
     threads: usize,
     checks_values: bool,
@@ -44,26 +44,26 @@ pub(super) fn problem(
     let (reading, writing) = (source.chain(), target.chain());
     let shards = target.sharding().map(|_| target.objects());
     let mut problem =
-        Problem::new(source.cells(), &pair.selection, target.cells(), shards, reading.item_size() as u64);
+        Problem::new(source.chunks(), &pair.selection, target.chunks(), shards, reading.item_size() as u64);
     problem.is_variable = reading.is_variable();
     problem.is_copy = problem.has_same_cells() && pair.source.shares_chunk_encoding(&pair.target);
     problem.cores = threads;
     problem.threads = if problem.total_bytes() < PARALLEL_BYTES { 1 } else { threads };
     let (from, to) = (source.store().profile(), target.store().profile());
-    let lanes = |wanted: usize| if reading.is_variable() { wanted.min(VARIABLE_LANES) } else { wanted };
-    problem.threads = lanes(problem.threads);
+    let workers = |wanted: usize| if reading.is_variable() { wanted.min(VARIABLE_WORKERS) } else { wanted };
+    problem.threads = workers(problem.threads);
     if problem.total_bytes() >= RESERVE_BYTES && !reading.is_variable() {
-        problem.reserve_lanes = RESERVE_LANES;
+        problem.reserve_workers = RESERVE_WORKERS;
     }
-    let batch = |chunks: &Chunks, profile: Profile| match profile.requests {
+    let batch = |chunks: &StoredArray, profile: Profile| match profile.requests {
         _ if reading.is_variable() => 0,
         0 => LOCAL_BATCH,
         _ => chunks.sharding().map_or(0, |_| REMOTE_BATCH),
     };
 
-    let requests = |profile: Profile, bytes: u64| lanes(profile.requests_of(bytes));
+    let requests = |profile: Profile, bytes: u64| workers(profile.requests_of(bytes));
 
-    let (shape, cell) = (source.cells().max_chunk_shape(), problem.bytes_of(&problem.source));
+    let (shape, cell) = (source.chunks().max_chunk_shape(), problem.bytes_of(&problem.source));
     if source.sharding().is_some() {
         let shards = source.objects().axes().iter().map(Ruler::whole).zip(&problem.source);
         problem.source_shard = shards.map(|(shards, cells)| shards.common_divisor(cells)).collect();
@@ -75,7 +75,7 @@ pub(super) fn problem(
             source.encoded_limit(2) - source.encoded_limit(1)
         },
         // An index as fetched and as parsed.
-        per_lane: from.request_buffer + 2 * index_bytes(source),
+        per_worker: from.request_buffer + 2 * index_bytes(source),
         per_thread: if reading.is_identity() {
             0
         } else {
@@ -92,15 +92,15 @@ pub(super) fn problem(
         cell >= MIN_SLABBED_CELL.max(4 * overhead) && from.requests == 0 && source.sharding().is_none()
     });
 
-    let (shape, cell) = (target.cells().max_chunk_shape(), problem.bytes_of(&problem.cells));
+    let (shape, cell) = (target.chunks().max_chunk_shape(), problem.bytes_of(&problem.cells));
     let encoded = writing.max_encoded_len(&shape);
     let checking = if checks_values { cell.saturating_add(writing.decode_memory(&shape)) } else { 0 };
     problem.write = Side {
         per_cell: if writing.is_identity() && shards.is_none() { 0 } else { encoded.unwrap_or(0) },
-        per_lane: to.put_bytes(if shards.is_some() { 0 } else { encoded.unwrap_or(cell) }),
+        per_worker: to.put_bytes(if shards.is_some() { 0 } else { encoded.unwrap_or(cell) }),
         per_thread: writing.encode_memory(&shape).saturating_add(checking),
         requests: requests(to, cell.max(batch(target, to))),
-        // A shard gathers its own requests, and each lane holds a batch. A copy's batches are also what it fetches.
+        // A shard gathers its own requests, and each worker holds a batch. A copy's batches are also what it fetches.
         batch: batch(target, to).min(if problem.is_copy { REMOTE_BATCH } else { LOCAL_BATCH }),
         byte_cost: 0.0,
     };
@@ -111,7 +111,7 @@ pub(super) fn problem(
     }
     problem.scratch = Side {
         per_cell: u128::from(scratch.writer_buffer).min(problem.total_bytes() / 4).min(1 << 30) as u64,
-        per_lane: scratch.request_buffer,
+        per_worker: scratch.request_buffer,
         requests: requests(scratch, REMOTE_BATCH),
         batch: if scratch.requests == 0 { SCRATCH_BATCH } else { 0 },
         ..Side::default()

@@ -20,7 +20,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use zarr_array::Node;
-use zarr_array::driver::{Chunks, Pipeline};
+use zarr_array::driver::{Pipeline, StoredArray};
 use zarr_array::store::{Store, join_key};
 
 use self::nodes::{Nodes, Pair};
@@ -59,8 +59,8 @@ impl Part {
 #[derive(Debug)]
 struct ArrayJob {
     pair: Pair,
-    source: Chunks,
-    target: Chunks,
+    source: StoredArray,
+    target: StoredArray,
     checks_values: bool,
 }
 
@@ -107,8 +107,8 @@ impl Job {
         let scratch = ScratchPlace::new(options.scratch.clone(), &*target, &path);
         let array = |pair: Pair| {
             let from =
-                Chunks::new(source.store().clone(), &join_key(source.path(), &pair.path), &pair.source)?;
-            let to = Chunks::new(target.clone(), &join_key(&path, &pair.path), &pair.target)?;
+                StoredArray::new(source.store().clone(), &join_key(source.path(), &pair.path), &pair.source)?;
+            let to = StoredArray::new(target.clone(), &join_key(&path, &pair.path), &pair.target)?;
             let checks_values =
                 options.codecs.is_none() && !to.chain().is_lossless() && !to.chain().is_variable();
             Ok(ArrayJob { pair, source: from, target: to, checks_values })
@@ -271,7 +271,7 @@ impl Job {
         })
     }
 
-    /// The plan with the record's cuts, and as many lanes as this run's limits allow.
+    /// The plan with the record's cuts, and as many workers as this run's limits allow.
     fn adopted(&self, record: &Record) -> Result<Plan> {
         let suits = |(array, geometry): (&Arc<crate::plan::ArrayPlan>, &Option<crate::planner::Geometry>)| {
             geometry

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 
-use zarr_array::driver::Cores;
+use zarr_array::driver::Semaphore;
 use zarr_array::store::{PutMode, join_key};
 use zarr_meta::Region;
 
@@ -153,8 +153,8 @@ impl<'a> Run<'a> {
                 let _ends = (working, keeping);
                 let arrays = self.arrays().map(|array| (array, Load::of(&array.1.request.problem, array.2)));
                 let (room, threads) = (self.plan.room().0, self.plan.threads());
-                let is_crowded = self.plan.arrays.len() > 1 && room.lanes > threads;
-                let cores = is_crowded.then(|| Arc::new(Cores::new(threads)));
+                let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
+                let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
                 side_by_side(arrays, room, &self.meter, |(nth, plan, schedule)| {
                     self.array(nth, plan, schedule, cores.clone())
                 })
@@ -194,7 +194,7 @@ impl<'a> Run<'a> {
         nth: usize,
         plan: &ArrayPlan,
         schedule: &Schedule,
-        cores: Option<Arc<Cores>>,
+        cores: Option<Arc<Semaphore>>,
     ) -> Result<()> {
         let (ArrayJob { pair, source, target, checks_values }, request) =
             (&self.job.arrays[nth], &plan.request);

@@ -1,4 +1,4 @@
-//! How the arrays of a group share lanes and memory.
+//! How the arrays of a group share workers and memory.
 
 use super::{Problem, Schedule};
 
@@ -9,7 +9,7 @@ const ALLOWANCE: u64 = 8 << 20;
 /// What an array takes while it runs, or what all may take together.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub(crate) struct Load {
-    pub(crate) lanes: usize,
+    pub(crate) workers: usize,
     pub(crate) bytes: u64,
 }
 
@@ -17,9 +17,9 @@ impl Load {
     /// An array that uses scratch takes everything, so that the scratch of two is never needed at once.
     pub(crate) fn of(problem: &Problem, schedule: &Schedule) -> Self {
         match schedule.spill {
-            Some(_) => Self { lanes: usize::MAX, bytes: u64::MAX },
+            Some(_) => Self { workers: usize::MAX, bytes: u64::MAX },
             None => Self {
-                lanes: schedule.sweep.lanes,
+                workers: schedule.sweep.workers,
                 bytes: (schedule.peak_bytes - problem.fixed).saturating_add(ALLOWANCE),
             },
         }
@@ -36,23 +36,27 @@ impl Load {
         let loads =
             arrays.iter().filter(|(_, schedule)| schedule.spill.is_none()).map(|(p, s)| Self::of(p, s));
         let all = loads.clone().fold(Self::default(), Self::and);
-        let lanes = all.lanes.min(wanted as usize).max(1);
-        // No mix of arrays holds more for each lane than the one that holds most.
-        let filled = loads.map(|load| load.bytes.div_ceil(load.lanes as u64).saturating_mul(lanes as u64));
+        let workers = all.workers.min(wanted as usize).max(1);
+        // No mix of arrays holds more for each worker than the one that holds most.
+        let filled =
+            loads.map(|load| load.bytes.div_ceil(load.workers as u64).saturating_mul(workers as u64));
         let bytes = filled
             .max()
             .unwrap_or(0)
             .min(all.bytes)
             .saturating_sub(ALLOWANCE)
             .min(memory.saturating_sub(fixed));
-        (Self { lanes, bytes: bytes.saturating_add(ALLOWANCE) }, alone.max(bytes + fixed))
+        (Self { workers, bytes: bytes.saturating_add(ALLOWANCE) }, alone.max(bytes + fixed))
     }
 
     pub(crate) fn and(self, other: Self) -> Self {
-        Self { lanes: self.lanes.saturating_add(other.lanes), bytes: self.bytes.saturating_add(other.bytes) }
+        Self {
+            workers: self.workers.saturating_add(other.workers),
+            bytes: self.bytes.saturating_add(other.bytes),
+        }
     }
 
     pub(crate) fn within(self, room: Self) -> Self {
-        Self { lanes: self.lanes.min(room.lanes), bytes: self.bytes.min(room.bytes) }
+        Self { workers: self.workers.min(room.workers), bytes: self.bytes.min(room.bytes) }
     }
 }

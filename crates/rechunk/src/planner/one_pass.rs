@@ -41,7 +41,7 @@ pub(super) fn search(problem: &Problem, memory: u64) -> Option<Geometry> {
     let mut starts = vec![with_batches(problem, unit, read), single];
     starts.dedup_by(|a, b| a.unit == b.unit && a.read == b.read);
 
-    // An array that fits is read once, even if that leaves room for only one lane.
+    // An array that fits is read once, even if that leaves room for only one worker.
     let fits_whole = problem.total_bytes() <= memory.into();
     let mut best: Option<(u128, Geometry)> = None;
     for is_alone in [false, true].into_iter().filter(|&is_alone| fits_whole || !is_alone) {

@@ -14,10 +14,10 @@ pub(crate) const WHOLE_READ: u64 = 256;
 /// What it takes to read, or to write, one cell.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Side {
-    /// Bytes that a lane holds for each encoded cell; for scratch, for the object that it writes.
+    /// Bytes that a worker holds for each encoded cell; for scratch, for the object that it writes.
     pub(crate) per_cell: u64,
-    /// Bytes that a lane holds whatever it carries.
-    pub(crate) per_lane: u64,
+    /// Bytes that a worker holds whatever it carries.
+    pub(crate) per_worker: u64,
     /// Bytes that a thread holds: codec contexts and a decoded cell.
     pub(crate) per_thread: u64,
     /// Requests worth keeping in flight; 0 for a local store.
@@ -66,8 +66,8 @@ pub(crate) struct Problem {
     /// The threads that the whole job may use, and those that this array does.
     pub(crate) cores: usize,
     pub(crate) threads: usize,
-    /// Lanes worth having in reserve for a slow local disk.
-    pub(crate) reserve_lanes: usize,
+    /// Workers worth having in reserve for a slow local disk.
+    pub(crate) reserve_workers: usize,
 }
 
 impl Problem {
@@ -98,7 +98,7 @@ impl Problem {
             fixed: 0,
             cores: 1,
             threads: 1,
-            reserve_lanes: 0,
+            reserve_workers: 0,
         };
         problem.read.per_cell = problem.bytes_of(&problem.source);
         problem
@@ -160,8 +160,8 @@ impl Problem {
         self.bytes_of(&self.source) as f64 * self.read.byte_cost + self.read.request_cost() / sharing as f64
     }
 
-    /// The lanes worth running with a store that wants so many requests in flight.
-    pub(crate) fn lanes(&self, requests: usize) -> usize {
+    /// The workers worth running with a store that wants so many requests in flight.
+    pub(crate) fn workers(&self, requests: usize) -> usize {
         self.threads + requests
     }
 }

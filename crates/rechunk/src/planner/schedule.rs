@@ -1,4 +1,4 @@
-//! A geometry with its share of memory: how many lanes and slots, and what the run will count.
+//! A geometry with its share of memory: how many workers and slots, and what the run will count.
 
 use std::ops::Range;
 
@@ -10,9 +10,9 @@ use super::{Geometry, Method, Problem, Ruler};
 /// What a slot takes beside its elements. The first few thousand are left to the process's own allowance.
 const SLOT_RECORD: u64 = 320;
 const FREE_RECORDS: u64 = 8192;
-/// A lane's stack and allocator arena, counted past the first few.
-const LANE_STACK: u64 = 128 << 10;
-const FREE_LANES: u64 = 8;
+/// A worker's stack and allocator arena, counted past the first few.
+const WORKER_STACK: u64 = 128 << 10;
+const FREE_WORKERS: u64 = 8;
 
 /// Nanoseconds to write a byte to scratch, read it back and delete it: on a solid-state disk, and remote.
 const SCRATCH_BYTE_COST: [f64; 2] = [2.0, 8.0];
@@ -27,33 +27,35 @@ const MOST_AHEAD: u64 = 256 << 20;
 /// How wide a pass runs.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Width {
-    pub(crate) lanes: usize,
+    pub(crate) workers: usize,
     pub(crate) threads: usize,
-    /// Lanes that join in while the others wait for a local disk. They get only memory that is left over.
+    /// Workers that join in while the others wait for a local disk. They get only memory that is left over.
     pub(crate) reserve: usize,
 }
 
 /// The memory of a pass, apart from its slots and shards.
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Crew {
-    per_lane: u64,
+    per_worker: u64,
     per_thread: u64,
     threads: usize,
-    pub(crate) lanes: usize,
+    pub(crate) workers: usize,
 }
 
 impl Crew {
-    pub(crate) fn memory(&self, lanes: usize) -> u64 {
-        let stacks = (lanes as u64).saturating_sub(FREE_LANES) * LANE_STACK;
-        let threads = bytes([self.per_thread, self.threads.min(lanes) as u64]);
-        bytes([self.per_lane, lanes as u64]).saturating_add(threads).saturating_add(stacks)
+    pub(crate) fn memory(&self, workers: usize) -> u64 {
+        let stacks = (workers as u64).saturating_sub(FREE_WORKERS) * WORKER_STACK;
+        let threads = bytes([self.per_thread, self.threads.min(workers) as u64]);
+        bytes([self.per_worker, workers as u64]).saturating_add(threads).saturating_add(stacks)
     }
 
-    /// So many lanes, and as many in reserve as `room` allows, each with `more` bytes. Also gives their memory.
-    fn width(&self, problem: &Problem, lanes: usize, room: u64, more: u64) -> (Width, u64) {
-        let each = [self.per_lane, self.per_thread, more].into_iter().fold(LANE_STACK, u64::saturating_add);
-        let reserve = if lanes == self.threads { (room / each).min(problem.reserve_lanes as u64) } else { 0 };
-        (Width { lanes, threads: self.threads.min(lanes), reserve: reserve as usize }, reserve * each)
+    /// So many workers, and as many in reserve as `room` allows, each with `more` bytes. Also gives their memory.
+    fn width(&self, problem: &Problem, workers: usize, room: u64, more: u64) -> (Width, u64) {
+        let each =
+            [self.per_worker, self.per_thread, more].into_iter().fold(WORKER_STACK, u64::saturating_add);
+        let reserve =
+            if workers == self.threads { (room / each).min(problem.reserve_workers as u64) } else { 0 };
+        (Width { workers, threads: self.threads.min(workers), reserve: reserve as usize }, reserve * each)
     }
 
     /// The crew that writes scratch, in groups of so many bytes that are fetched so many cells at a time.
@@ -61,12 +63,12 @@ impl Crew {
         let (read, scratch) = (&problem.read, &problem.scratch);
         let object = group_bytes.max(problem.total_bytes().min(*OBJECT_BYTES.end()) as u64);
         let writer = scratch.per_cell.saturating_add(object / BYTES_PER_INDEX_BYTE);
-        let held = [group_bytes, bytes([read.per_cell, cells]), read.per_lane, writer, scratch.per_lane];
+        let held = [group_bytes, bytes([read.per_cell, cells]), read.per_worker, writer, scratch.per_worker];
         Self {
-            per_lane: held.into_iter().fold(0, u64::saturating_add),
+            per_worker: held.into_iter().fold(0, u64::saturating_add),
             per_thread: read.per_thread,
             threads: problem.threads,
-            lanes: problem.lanes(read.requests.max(scratch.requests)),
+            workers: problem.workers(read.requests.max(scratch.requests)),
         }
     }
 }
@@ -77,8 +79,8 @@ pub(crate) struct Needs {
     pub(crate) crew: Crew,
     pub(crate) slot_bytes: u64,
     open_shard: u64,
-    /// Slots that each lane past the first needs, so as not to wait for the others.
-    slots_per_lane: u64,
+    /// Slots that each worker past the first needs, so as not to wait for the others.
+    slots_per_worker: u64,
     units_per_shard: u64,
 }
 
@@ -99,18 +101,18 @@ impl Needs {
         let cut_cell = if is_copy { problem.bytes_of(&problem.cells) } else { 0 };
         let sum = |parts: &[u64]| parts.iter().copied().fold(0, u64::saturating_add);
         let items = product(axes.iter().map(|axis| axis.units.count().max(axis.feed.count())));
-        let lanes =
-            problem.lanes(read.requests.max(write.requests)).min(items.try_into().unwrap_or(usize::MAX));
+        let workers =
+            problem.workers(read.requests.max(write.requests)).min(items.try_into().unwrap_or(usize::MAX));
         Self {
             crew: Crew {
-                per_lane: sum(&[input, output, read.per_lane, write.per_lane]),
+                per_worker: sum(&[input, output, read.per_worker, write.per_worker]),
                 per_thread: sum(&[read.per_thread, write.per_thread, cut_cell]),
                 threads: problem.threads,
-                lanes: lanes.max(1),
+                workers: workers.max(1),
             },
             slot_bytes: if is_copy { 0 } else { unit_bytes },
             open_shard: problem.open_shard,
-            slots_per_lane: read_bytes.div_ceil(unit_bytes.max(1)).max(1),
+            slots_per_worker: read_bytes.div_ceil(unit_bytes.max(1)).max(1),
             units_per_shard: bytes(axes.iter().map(Axis::units_per_block)).max(1),
         }
     }
@@ -123,21 +125,21 @@ impl Needs {
             .saturating_add(bytes([shards, self.open_shard]))
     }
 
-    /// The slots and shards that keep so many lanes busy, beyond those that one lane needs.
-    fn slack(&self, lanes: usize) -> (u64, u64) {
-        let slots = bytes([self.slots_per_lane, lanes as u64 - 1]);
+    /// The slots and shards that keep so many workers busy, beyond those that one worker needs.
+    fn slack(&self, workers: usize) -> (u64, u64) {
+        let slots = bytes([self.slots_per_worker, workers as u64 - 1]);
         (slots, slots.div_ceil(self.units_per_shard))
     }
 
-    /// What is left for a tile. Lanes get what they want, up to half; the first gets it in any case.
+    /// What is left for a tile. Workers get what they want, up to half; the first gets it in any case.
     pub(crate) fn room(&self, memory: u64) -> u64 {
-        let (slots, shards) = self.slack(self.crew.lanes);
-        let wanted = self.crew.memory(self.crew.lanes).saturating_add(self.held(slots, shards));
+        let (slots, shards) = self.slack(self.crew.workers);
+        let wanted = self.crew.memory(self.crew.workers).saturating_add(self.held(slots, shards));
         memory.saturating_sub(wanted.min(memory / 2).max(self.crew.memory(1)))
     }
 }
 
-/// The most units, and the most blocks, that a sweep has open on one lane.
+/// The most units, and the most blocks, that a sweep has open on one worker.
 pub(crate) fn live(axes: &[Axis], tile: &[Tile], order: &[usize]) -> [Live; 2] {
     order.iter().rev().fold([Live::ONE; 2], |[units, blocks], &axis| {
         let demand = axes[axis].demand(tile[axis]);
@@ -170,7 +172,7 @@ pub(crate) struct Schedule {
 }
 
 impl Schedule {
-    /// Gives a geometry as many lanes as `memory` allows. The error is the least memory that would do.
+    /// Gives a geometry as many workers as `memory` allows. The error is the least memory that would do.
     pub(crate) fn new(problem: &Problem, geometry: Geometry, memory: u64) -> Result<Self, u64> {
         let (usable, axes) = (usable(problem, memory), geometry.axes(problem));
         let spans = axes
@@ -183,11 +185,11 @@ impl Schedule {
         let [units, blocks] = live(&axes, &geometry.tile, &geometry.order);
         let all_units = bytes(axes.iter().map(|axis| axis.units.count()));
         let all_blocks = bytes(axes.iter().map(|axis| axis.blocks.count()));
-        let sized = |lanes: usize, slack_lanes: usize| {
-            let (slots, shards) = needs.slack(slack_lanes);
+        let sized = |workers: usize, slack_workers: usize| {
+            let (slots, shards) = needs.slack(slack_workers);
             let slots = units.open.saturating_add(slots).min(all_units);
             let shards = blocks.open.saturating_add(shards).min(all_blocks);
-            (needs.crew.memory(lanes).saturating_add(needs.held(slots, shards)), slots, shards)
+            (needs.crew.memory(workers).saturating_add(needs.held(slots, shards)), slots, shards)
         };
         let spill = match &geometry.method {
             Method::TwoPass { group, .. } => Some(super::two_pass::spilling(problem, group)),
@@ -197,24 +199,24 @@ impl Schedule {
         if least > usable {
             return Err(gross(problem, least));
         }
-        // Lanes without slack still share the reads of a tile, and then its writes.
+        // Workers without slack still share the reads of a tile, and then its writes.
         let most = |top: usize, fits: &dyn Fn(usize) -> bool| (1..=top).rfind(|&n| fits(n)).unwrap_or(1);
-        let is_shared = |lanes: usize| units.open >= 4 * lanes as u64;
-        let lanes = most(needs.crew.lanes, &|n| sized(n, if is_shared(n) { 1 } else { n }).0 <= usable);
-        let slack_lanes = most(2 * lanes - 1, &|n| sized(lanes, n).0 <= usable);
-        let (least, slots, shards) = sized(lanes, slack_lanes);
+        let is_shared = |workers: usize| units.open >= 4 * workers as u64;
+        let workers = most(needs.crew.workers, &|n| sized(n, if is_shared(n) { 1 } else { n }).0 <= usable);
+        let slack_workers = most(2 * workers - 1, &|n| sized(workers, n).0 <= usable);
+        let (least, slots, shards) = sized(workers, slack_workers);
         let (more_slots, more_shards) = needs.slack(2);
         let more = needs.held(more_slots, more_shards).saturating_add(bytes([more_slots, SLOT_RECORD]));
-        let (sweep, reserved) = needs.crew.width(problem, lanes, usable - least, more);
+        let (sweep, reserved) = needs.crew.width(problem, workers, usable - least, more);
         let slots = slots.saturating_add(more_slots * sweep.reserve as u64).min(all_units);
         let open_shards = shards.saturating_add(more_shards * sweep.reserve as u64).min(all_blocks);
         let left_over = if problem.is_variable { 0 } else { usable - least - reserved };
         let shard_ahead = problem.shard_ahead.min(left_over.min(MOST_AHEAD) / open_shards.max(1));
         let mut peak = least + reserved + shard_ahead * open_shards;
         let spill = spill.map(|(crew, fetch)| {
-            let lanes = most(crew.lanes, &|n| crew.memory(n) <= usable);
-            let (width, reserved) = crew.width(problem, lanes, usable - crew.memory(lanes), 0);
-            peak = peak.max(crew.memory(lanes) + reserved);
+            let workers = most(crew.workers, &|n| crew.memory(n) <= usable);
+            let (width, reserved) = crew.width(problem, workers, usable - crew.memory(workers), 0);
+            peak = peak.max(crew.memory(workers) + reserved);
             (width, fetch)
         });
         let heap_bytes = if problem.is_variable { memory.saturating_sub(problem.fixed) - peak } else { 0 };

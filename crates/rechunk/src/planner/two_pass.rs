@@ -8,8 +8,8 @@ use super::{Geometry, Method, Problem, Ruler};
 
 /// Nanoseconds to bring a byte of memory into use, which is what keeps buffers from growing for nothing.
 const MEMORY_COST: f64 = 0.5;
-/// Scratch objects are few, but enough to end a pass evenly on all lanes.
-const OBJECTS_PER_LANE: u128 = 32;
+/// Scratch objects are few, but enough to end a pass evenly on all workers.
+const OBJECTS_PER_WORKER: u128 = 32;
 pub(super) const OBJECT_BYTES: std::ops::RangeInclusive<u128> = 16 << 20..=1 << 30;
 /// Bands that cost no read are worth a barrier each from this size up.
 const FREE_BAND_BYTES: u128 = 4 << 30;
@@ -39,7 +39,7 @@ pub(super) fn search(problem: &Problem, memory: u64, scratch: u64) -> Option<Geo
         let tiles = growing_tiles(problem, &axes, &band);
         for group in growing_groups(problem, &axes) {
             let (crew, fetch) = spilling(problem, &group);
-            if crew.memory(if group == ones { 1 } else { crew.lanes }) > memory {
+            if crew.memory(if group == ones { 1 } else { crew.workers }) > memory {
                 break;
             }
             let method = Method::TwoPass { group, groups_per_object: 1, band: band.clone() };
@@ -59,7 +59,7 @@ pub(super) fn search(problem: &Problem, memory: u64, scratch: u64) -> Option<Geo
                 }
                 let cost = scratch_cost(problem, &groups, &spans)
                     + reads as f64 * problem.read_cost(&fetch)
-                    + MEMORY_COST * (held as f64 + crew.memory(crew.lanes) as f64);
+                    + MEMORY_COST * (held as f64 + crew.memory(crew.workers) as f64);
                 if best.as_ref().is_none_or(|(least, _)| cost < *least) {
                     best = Some((cost, Geometry { tile: tile.clone(), ..geometry.clone() }));
                 }
@@ -83,13 +83,13 @@ fn completed(problem: &Problem, mut geometry: Geometry) -> Geometry {
     };
     geometry.read = batch(piece, problem.scratch.batch, problem.rank(), fit);
     if let Method::TwoPass { group, groups_per_object, band } = &mut geometry.method {
-        let lanes = spilling(problem, group).0.lanes as u128;
+        let workers = spilling(problem, group).0.workers as u128;
         let spans = axes.iter().zip(band).map(|(axis, &mut blocks)| axis.tile_span(Tile::Blocks(blocks)));
         let band_bytes = product(spans.chain([problem.item]));
         let object =
-            (band_bytes / lanes / OBJECTS_PER_LANE).clamp(*OBJECT_BYTES.start(), *OBJECT_BYTES.end());
+            (band_bytes / workers / OBJECTS_PER_WORKER).clamp(*OBJECT_BYTES.start(), *OBJECT_BYTES.end());
         let group_bytes = product(axes.iter().map(|axis| axis.feed.max_span()).chain([problem.item]));
-        *groups_per_object = (object.min(band_bytes / lanes / 4) / group_bytes).max(1) as u64;
+        *groups_per_object = (object.min(band_bytes / workers / 4) / group_bytes).max(1) as u64;
     }
     geometry
 }

@@ -17,7 +17,7 @@ use zarr_meta::{ArrayMetadata, Attributes, ChunkLayout, DataType, NodeMetadata};
 pub use self::builder::{ArrayBuilder, Order};
 pub(crate) use self::raw::item_bytes;
 use crate::documents::Summaries;
-use crate::driver::{Chunks, lock};
+use crate::driver::{StoredArray, lock};
 use crate::engine::{Hook, Job};
 use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreError, StoreErrorKind};
@@ -67,12 +67,12 @@ struct Shared {
 pub(crate) struct State {
     pub(crate) metadata: Arc<ArrayMetadata>,
     /// Made on first use, so that an array with an unknown codec can still be described.
-    chunks: OnceLock<Chunks>,
+    stored: OnceLock<StoredArray>,
 }
 
 impl State {
     fn new(metadata: ArrayMetadata) -> Arc<Self> {
-        Arc::new(Self { metadata: Arc::new(metadata), chunks: OnceLock::new() })
+        Arc::new(Self { metadata: Arc::new(metadata), stored: OnceLock::new() })
     }
 }
 
@@ -199,16 +199,16 @@ impl Array {
         *self.shared.id.get_or_init(|| NodeId::new(self.store(), self.path()))
     }
 
-    pub(crate) fn chunks<'a>(&self, state: &'a State) -> Result<&'a Chunks> {
-        if let Some(chunks) = state.chunks.get() {
-            return Ok(chunks);
+    pub(crate) fn stored<'a>(&self, state: &'a State) -> Result<&'a StoredArray> {
+        if let Some(stored) = state.stored.get() {
+            return Ok(stored);
         }
-        let chunks = Chunks::new(self.store().clone(), self.path(), &state.metadata)?;
-        Ok(state.chunks.get_or_init(|| chunks))
+        let stored = StoredArray::new(self.store().clone(), self.path(), &state.metadata)?;
+        Ok(state.stored.get_or_init(|| stored))
     }
 
     pub(crate) fn job<'a>(&'a self, state: &'a State, selected: &'a Selected) -> Result<Job<'a>> {
-        Ok(Job::new(self.chunks(state)?, selected, self.hook.as_deref()))
+        Ok(Job::new(self.stored(state)?, selected, self.hook.as_deref()))
     }
 
     fn resolve(&self, state: &State, selection: impl Into<Selection>) -> Result<Selected> {

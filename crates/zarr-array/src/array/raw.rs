@@ -46,7 +46,7 @@ impl Array {
         let (array, state) = (self.clone(), self.state());
         let selected = self.resolve(&state, selection)?;
         let extent = selected.extent();
-        let chunk = self.chunks(&state)?.cells().max_chunk_shape();
+        let chunk = self.stored(&state)?.chunks().max_chunk_shape();
         let block = block_shape(&extent, &chunk, item_bytes(state.metadata.data_type()), max_bytes);
         let places = tiles(extent.iter().map(|&len| 0..len).collect(), block);
         Ok(places.map(move |places| array.read_selected(&state, &selected.at_places(&places))))
@@ -113,14 +113,14 @@ impl Array {
             (Some(packed), _) => Raw::Packed(packed),
             (None, _) => values,
         };
-        let mut chunks = Cow::Borrowed(self.chunks(state)?);
+        let mut stored = Cow::Borrowed(self.stored(state)?);
         if self.writes_empty_chunks {
-            chunks.to_mut().store_fill();
+            stored.to_mut().store_fill();
         }
-        let job = Job::new(&chunks, selected, self.hook.as_deref());
+        let job = Job::new(&stored, selected, self.hook.as_deref());
         let fill = state.metadata.fill_value().as_bytes();
         match values {
-            Raw::Repeat(item) if item == fill && !chunks.stores_fill() => job.erase(self.id()),
+            Raw::Repeat(item) if item == fill && !stored.stores_fill() => job.erase(self.id()),
             _ => job.write(self.id(), values),
         }
     }

@@ -119,7 +119,7 @@ Ok(before[axis]..after[axis])
         let metadata = ArrayMetadata::clone(&state.metadata).with_shape(shape);
         let state = State::new(metadata.map_err(|cause| Error::metadata(self.place(), cause))?);
         // A new edge may be too long for a codec.
-        self.chunks(&state)?;
+        self.stored(&state)?;
         Ok(state)
     }
 

@@ -1,18 +1,23 @@
 //! The one I/O driver, under reading, writing, verifying and rechunking. It is not a stable API.
 //!
-//! An *object* is what the store holds under one key: a chunk or a shard. A *cell* is the smallest piece
+//! An *object* is what the store holds under one key: a chunk or a shard. A *chunk* is the smallest piece
 //! that can be fetched and decoded alone: an inner chunk where a shard can be read by range, and otherwise
-//! the object. Work moves in boxes of cells, given as a range of cell indices on each axis.
+//! the object. Work moves in boxes of chunks, given as a range of chunk indices on each axis.
 
-mod chunks;
-mod cores;
-mod pace;
-mod pipeline;
 mod reader;
 mod shard_writer;
+mod stored_array;
 
-pub use chunks::{Chunks, Parcel, for_each_index};
-pub use cores::Cores;
-pub use pipeline::{Cpu, Lane, Pipeline, Workspace, lock};
 pub use reader::ChunkReader;
 pub use shard_writer::ShardWriter;
+pub use stored_array::{StoredArray, for_each_index};
+
+use crate::store::Store;
+pub use crate::workers::{ComputePermit, EncodedChunks, Pipeline, Semaphore, Worker, Workspace, lock};
+
+impl Pipeline {
+    /// A thread for each processor, and a worker more for each request that the store wants in flight.
+    pub fn for_store(store: &dyn Store) -> Self {
+        Self::new(Self::default_threads(), Self::default_threads() + store.profile().requests)
+    }
+}

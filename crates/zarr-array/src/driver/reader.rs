@@ -1,11 +1,11 @@
-//! Fetching boxes of cells, with few requests and bounded memory.
+//! Fetching boxes of chunks, with few requests and bounded memory.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use zarr_codecs::{ShardIndex, Sharding};
 
-use super::{Chunks, Parcel, for_each_index, lock};
+use super::{EncodedChunks, StoredArray, for_each_index, lock};
 use crate::store::{ByteRange, ObjectReader, StoreErrorKind};
 use crate::{Error, Result};
 
@@ -21,9 +21,9 @@ struct Shard<'a> {
 /// Empty until its first user has fetched the index, which the others wait for. Then `None` if absent.
 type Entry<'a> = Arc<Mutex<Option<Option<Arc<Shard<'a>>>>>>;
 
-/// Fetches cells during one operation. It keeps shard indexes, so it must not outlive a write to the array.
+/// Fetches chunks during one operation. It keeps shard indexes, so it must not outlive a write to the array.
 pub struct ChunkReader<'a> {
-    chunks: &'a Chunks,
+    stored: &'a StoredArray,
     /// The most recently used comes last.
     shards: Mutex<Vec<(Vec<u64>, Entry<'a>)>>,
     capacity: usize,
@@ -35,49 +35,50 @@ impl<'a> ChunkReader<'a> {
     pub const MAX_SHARDS: usize = 128;
 
     /// A reader that keeps up to 16 MiB of shard indexes.
-    pub fn new(chunks: &'a Chunks) -> Self {
-        let index = chunks.sharding().map_or(1, |s| s.index_len(&chunks.objects().max_chunk_shape()));
-        Self::with_limits(chunks, ((16 << 20) / index.max(1)) as usize, None)
+    pub fn new(stored: &'a StoredArray) -> Self {
+        let index = stored.sharding().map_or(1, |s| s.index_len(&stored.objects().max_chunk_shape()));
+        Self::with_limits(stored, ((16 << 20) / index.max(1)) as usize, None)
     }
 
-    /// A reader that keeps `shards` indexes. `limit` replaces [`Chunks::encoded_limit`] for every fetch.
-    pub fn with_limits(chunks: &'a Chunks, shards: usize, limit: Option<u64>) -> Self {
+    /// A reader that keeps `shards` indexes. `limit` replaces [`StoredArray::encoded_limit`] for every fetch.
+    pub fn with_limits(stored: &'a StoredArray, shards: usize, limit: Option<u64>) -> Self {
         Self {
-            chunks,
+            stored,
             shards: Mutex::default(),
             capacity: shards.clamp(1, Self::MAX_SHARDS),
             limit_for: limit,
         }
     }
 
-    /// Replaces `out` with the cells of a box that lies within the grid.
-    pub fn fetch(&self, cells: &[Range<u64>], out: &mut Parcel) -> Result<()> {
-        self.fetch_where(cells, &|_| true, out)
+    /// Replaces `out` with the chunks of a box that lies within the grid.
+    pub fn fetch(&self, chunks: &[Range<u64>], out: &mut EncodedChunks) -> Result<()> {
+        self.fetch_where(chunks, &|_| true, out)
     }
 
-    /// As [`fetch`](Self::fetch), but cells that aren't `wanted` cost nothing, and are given as absent.
+    /// As [`fetch`](Self::fetch), but chunks that aren't `wanted` cost nothing, and are given as absent.
     pub fn fetch_where(
         &self,
-        cells: &[Range<u64>],
+        chunks: &[Range<u64>],
         wanted: &dyn Fn(&[u64]) -> bool,
-        out: &mut Parcel,
+        out: &mut EncodedChunks,
     ) -> Result<()> {
-        let count: u64 = cells.iter().map(|range| range.end - range.start).product();
-        let limit = self.limit_for.unwrap_or_else(|| self.chunks.encoded_limit(count));
+        let count: u64 = chunks.iter().map(|range| range.end - range.start).product();
+        let limit = self.limit_for.unwrap_or_else(|| self.stored.encoded_limit(count));
         out.clear();
-        let Some(sharding) = self.chunks.sharding() else {
-            return for_each_index(cells, |cell| {
+        let Some(sharding) = self.stored.sharding() else {
+            return for_each_index(chunks, |chunk| {
                 let start = out.bytes.len();
-                let found = wanted(cell) && self.fetch_object(cell, limit - start as u64, &mut out.bytes)?;
+                let found =
+                    wanted(chunk) && self.fetch_object(chunk, limit - start as u64, &mut out.bytes)?;
                 out.spans.push(found.then_some(start..out.bytes.len()));
                 Ok(())
             });
         };
         out.spans.resize(count as usize, None);
-        for_each_index(&self.chunks.objects_of(cells), |object| {
+        for_each_index(&self.stored.objects_of(chunks), |object| {
             let (start, mut retries) = (out.bytes.len(), 0);
             loop {
-                match self.fetch_from_shard(sharding, object, cells, wanted, limit, out) {
+                match self.fetch_from_shard(sharding, object, chunks, wanted, limit, out) {
                     Err(Error::Store(error))
                         if error.kind() == StoreErrorKind::Changed && retries < RETRIES =>
                     {
@@ -93,7 +94,7 @@ impl<'a> ChunkReader<'a> {
     }
 
     fn fetch_object(&self, object: &[u64], limit: u64, out: &mut Vec<u8>) -> Result<bool> {
-        match self.chunks.store().read(&self.chunks.key(object), ByteRange::Whole { limit }, out) {
+        match self.stored.store().read(&self.stored.key(object), ByteRange::Whole { limit }, out) {
             Err(error) if error.kind() == StoreErrorKind::TooLarge && self.limit_for.is_none() => {
                 Err(self.corrupt(object, "it is larger than a chunk of this array can be".into()))
             }
@@ -105,26 +106,26 @@ impl<'a> ChunkReader<'a> {
         &self,
         sharding: &Sharding,
         object: &[u64],
-        cells: &[Range<u64>],
+        chunks: &[Range<u64>],
         wanted: &dyn Fn(&[u64]) -> bool,
         limit: u64,
-        out: &mut Parcel,
+        out: &mut EncodedChunks,
     ) -> Result<()> {
-        let (all, shape) = (self.chunks.cells_of(object), self.chunks.object_shape(object));
+        let (all, shape) = (self.stored.chunks_of(object), self.stored.object_shape(object));
         let both: Vec<_> =
-            all.iter().zip(cells).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect();
-        if for_each_index(&both, |cell| if wanted(cell) { Err(()) } else { Ok(()) }).is_ok() {
+            all.iter().zip(chunks).map(|(a, b)| a.start.max(b.start)..a.end.min(b.end)).collect();
+        if for_each_index(&both, |chunk| if wanted(chunk) { Err(()) } else { Ok(()) }).is_ok() {
             return Ok(());
         }
         let Some(shard) = self.shard(sharding, object, &shape)? else { return Ok(()) };
         let (mut stored, mut inner) = (Vec::new(), vec![0; all.len()]);
-        for_each_index(&both, |cell| {
+        for_each_index(&both, |chunk| {
             let mut nth = 0;
-            for axis in 0..cell.len() {
-                inner[axis] = cell[axis] - all[axis].start;
-                nth = nth * (cells[axis].end - cells[axis].start) + cell[axis] - cells[axis].start;
+            for axis in 0..chunk.len() {
+                inner[axis] = chunk[axis] - all[axis].start;
+                nth = nth * (chunks[axis].end - chunks[axis].start) + chunk[axis] - chunks[axis].start;
             }
-            let bytes = shard.index.get(sharding.position(&shape, &inner)).filter(|_| wanted(cell));
+            let bytes = shard.index.get(sharding.position(&shape, &inner)).filter(|_| wanted(chunk));
             stored.extend(bytes.map(|bytes| (bytes, nth as usize)));
             Ok::<_, Error>(())
         })?;
@@ -140,8 +141,8 @@ impl<'a> ChunkReader<'a> {
             });
         };
         // Gaps take memory that later shards of the box may need, so they get only this one's share.
-        let share = self.chunks.encoded_limit(stored.len() as u64).saturating_sub(needed + 4096);
-        let (mut spare, merge_gap) = (spare.min(share), self.chunks.store().profile().merge_gap);
+        let share = self.stored.encoded_limit(stored.len() as u64).saturating_sub(needed + 4096);
+        let (mut spare, merge_gap) = (spare.min(share), self.stored.store().profile().merge_gap);
         let mut rest = stored.as_slice();
         while let Some((first, _)) = rest.first() {
             let mut request = first.clone();
@@ -190,14 +191,14 @@ impl<'a> ChunkReader<'a> {
         }
         let (len, mut bytes) = (sharding.index_len(shape), Vec::new());
         let range = if sharding.index_at_start() { ByteRange::Span(0..len) } else { ByteRange::Suffix(len) };
-        let reader = self.chunks.store().reader(&self.chunks.key(object))?;
+        let reader = self.stored.store().reader(&self.stored.key(object))?;
         let index = reader.read(range, &mut bytes)?.map(|size| sharding.decode_index(&bytes, shape, size));
         let index = index.transpose().map_err(|cause| Error::Codec { place: self.place(object), cause })?;
         Ok(entry.insert(index.map(|index| Arc::new(Shard { reader, index }))).clone())
     }
 
     fn place(&self, object: &[u64]) -> String {
-        self.chunks.store().describe(&self.chunks.key(object))
+        self.stored.store().describe(&self.stored.key(object))
     }
 
     fn corrupt(&self, object: &[u64], message: String) -> Error {

@@ -4,13 +4,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::write::Source;
 use super::{Job, Mapping};
-use crate::driver::{ChunkReader, Lane};
+use crate::driver::{ChunkReader, Worker};
 use crate::locks::NodeId;
 use crate::{Raw, Result};
 
 impl Job<'_> {
     fn fill(&self) -> Raw<'_> {
-        let chain = self.chunks.chain();
+        let chain = self.stored.chain();
         Raw::Repeat(chain.value(chain.fill(), &[]))
     }
 
@@ -24,32 +24,32 @@ impl Job<'_> {
     pub(crate) fn blank(&self, id: NodeId) -> Result<u64> {
         let (source, changed) =
             (Source { values: self.fill(), extent: self.selected.extent() }, AtomicU64::new(0));
-        self.run(self.objects(&self.candidates()?), |object, lane| {
-            let (_held, key) = (id.lock_object(&object), self.chunks.key(&object));
-            if self.is_blank(&object, &source.extent, lane)? {
+        self.run(self.objects(&self.candidates()?), |object, worker| {
+            let (_held, key) = (id.lock_object(&object), self.stored.key(&object));
+            if self.is_blank(&object, &source.extent, worker)? {
                 return Ok(());
             }
             changed.fetch_add(1, Ordering::Relaxed);
-            match self.selected.covers(self.chunks.objects(), &object) {
-                true => Ok(self.chunks.store().delete(&key)?),
-                false => self.write_object(&object, &source, 1, lane),
+            match self.selected.covers(self.stored.objects(), &object) {
+                true => Ok(self.stored.store().delete(&key)?),
+                false => self.write_object(&object, &source, 1, worker),
             }
         })?;
         Ok(changed.into_inner())
     }
 
-    fn is_blank(&self, object: &[u64], extent: &[u64], lane: &mut Lane<'_>) -> Result<bool> {
-        if self.selected.covers(self.chunks.objects(), object) {
-            self.advance(self.chunks.objects(), object)?;
+    fn is_blank(&self, object: &[u64], extent: &[u64], worker: &mut Worker<'_>) -> Result<bool> {
+        if self.selected.covers(self.stored.objects(), object) {
+            self.advance(self.stored.objects(), object)?;
             // A leftover is never decoded, as it may be of another shape.
-            return Ok(self.chunks.store().stat(&self.chunks.key(object))?.is_none());
+            return Ok(self.stored.store().stat(&self.stored.key(object))?.is_none());
         }
-        let (chain, reader, mut is_blank) = (self.chunks.chain(), ChunkReader::new(self.chunks), true);
-        for cells in self.batches(object) {
-            self.visit_batch(&reader, &cells, lane, |cell, encoded, workspace| {
+        let (chain, reader, mut is_blank) = (self.stored.chain(), ChunkReader::new(self.stored), true);
+        for chunks in self.batches(object) {
+            self.visit_batch(&reader, &chunks, worker, |chunk, encoded, workspace| {
                 let Some(encoded) = encoded.filter(|_| is_blank) else { return Ok(()) };
-                let mapping = Mapping::new(self.selected, extent, &self.declared(cell));
-                let (elements, heap) = self.decoded((cell, &mapping.shape), encoded, workspace)?;
+                let mapping = Mapping::new(self.selected, extent, &self.declared(chunk));
+                let (elements, heap) = self.decoded((chunk, &mapping.shape), encoded, workspace)?;
                 let size = chain.item_size();
                 mapping.for_each_run(|element, _, count| {
                     is_blank &= chain.is_fill(&elements[element * size..][..count * size], heap);
@@ -66,8 +66,8 @@ impl Job<'_> {
     /// Deletes every object that the selection touches.
     pub(crate) fn delete_objects(&self) -> Result<()> {
         self.run(self.objects(&self.candidates()?), |object, _| {
-            self.chunks.store().delete(&self.chunks.key(&object))?;
-            self.advance(self.chunks.objects(), &object)
+            self.stored.store().delete(&self.stored.key(&object))?;
+            self.advance(self.stored.objects(), &object)
         })
     }
 }

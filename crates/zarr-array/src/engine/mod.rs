@@ -15,18 +15,18 @@ use zarr_meta::{ChunkCoord, ChunkGrid, Region};
 
 pub(crate) use self::mapping::Mapping;
 pub(crate) use self::stored::Candidates;
-use crate::driver::{Chunks, Lane, Pipeline, Workspace};
+use crate::driver::{Pipeline, StoredArray, Worker, Workspace};
 use crate::{Error, Result, Selected};
 
-/// Decoded bytes in one batch of cells from a local store: enough to make its system calls cheap, and few
+/// Decoded bytes in one batch of chunks from a local store: enough to make its system calls cheap, and few
 /// enough to stay in the processor's cache.
 const LOCAL_BATCH: u64 = 1 << 20;
 /// The same for a remote store, where a request costs as much as several megabytes.
 const REMOTE_BATCH: u64 = 8 << 20;
-/// Bounds the bookkeeping for a batch of tiny cells.
-const BATCH_CELLS: u64 = 4096;
-/// Decoded bytes of the cells being worked on, and of those that wait for a store. Past these, huge chunks
-/// get fewer lanes than there are processors and requests.
+/// Bounds the bookkeeping for a batch of tiny chunks.
+const BATCH_CHUNKS: u64 = 4096;
+/// Decoded bytes of the chunks being worked on, and of those that wait for a store. Past these, huge chunks
+/// get fewer workers than there are processors and requests.
 const COMPUTING_BYTES: u64 = 4 << 30;
 const WAITING_BYTES: u64 = 512 << 20;
 
@@ -42,59 +42,60 @@ pub struct Progress {
 
 pub(crate) type Hook = dyn Fn(Progress) -> ControlFlow<()> + Send + Sync;
 
-/// A box of cells.
-pub(crate) type Cells = Vec<Range<u64>>;
+/// A box of chunks.
+pub(crate) type Chunks = Vec<Range<u64>>;
 
 /// One operation on the selected elements of one array.
 pub(crate) struct Job<'a> {
-    pub(crate) chunks: &'a Chunks,
+    pub(crate) stored: &'a StoredArray,
     selected: &'a Selected,
     hook: Option<&'a Hook>,
     done: AtomicU64,
-    batch_cells: u64,
-    lanes: usize,
+    batch_chunks: u64,
+    workers: usize,
     is_local: bool,
 }
 
 impl<'a> Job<'a> {
-    pub(crate) fn new(chunks: &'a Chunks, selected: &'a Selected, hook: Option<&'a Hook>) -> Self {
-        let requests = chunks.store().profile().requests;
+    pub(crate) fn new(stored: &'a StoredArray, selected: &'a Selected, hook: Option<&'a Hook>) -> Self {
+        let requests = stored.store().profile().requests;
         let is_local = requests == 0;
-        let cell = Region::whole(&chunks.cells().max_chunk_shape()).element_count();
-        let cell = u64::try_from(cell).unwrap_or(u64::MAX).saturating_mul(chunks.chain().item_size() as u64);
-        let batch_cells = (if is_local { LOCAL_BATCH } else { REMOTE_BATCH } / cell).clamp(1, BATCH_CELLS);
-        let threads = Pipeline::default_threads().min((COMPUTING_BYTES / cell).max(1) as usize);
-        let lanes = threads + requests.min((WAITING_BYTES / (cell * batch_cells)) as usize);
-        Self { chunks, selected, hook, done: AtomicU64::new(0), batch_cells, lanes, is_local }
+        let chunk = Region::whole(&stored.chunks().max_chunk_shape()).element_count();
+        let chunk =
+            u64::try_from(chunk).unwrap_or(u64::MAX).saturating_mul(stored.chain().item_size() as u64);
+        let batch_chunks = (if is_local { LOCAL_BATCH } else { REMOTE_BATCH } / chunk).clamp(1, BATCH_CHUNKS);
+        let threads = Pipeline::default_threads().min((COMPUTING_BYTES / chunk).max(1) as usize);
+        let workers = threads + requests.min((WAITING_BYTES / (chunk * batch_chunks)) as usize);
+        Self { stored, selected, hook, done: AtomicU64::new(0), batch_chunks, workers, is_local }
     }
 
     /// Runs `work` on each item, in parallel if there are several.
     pub(crate) fn run<T: Send>(
         &self,
         items: impl Iterator<Item = T> + Send,
-        work: impl Fn(T, &mut Lane<'_>) -> Result<()> + Sync,
+        work: impl Fn(T, &mut Worker<'_>) -> Result<()> + Sync,
     ) -> Result<()> {
         let mut items = items.fuse();
         let (first, second) = (items.next(), items.next());
-        with_pipeline(self.lanes, |pipeline| match second {
+        with_pipeline(self.workers, |pipeline| match second {
             None => pipeline.run(first.into_iter(), work),
             Some(_) => pipeline.run(first.into_iter().chain(second).chain(items), work),
         })
     }
 
-    /// The smallest box of cells that holds all the picked elements of an object, in batches.
-    pub(crate) fn batches(&self, object: &[u64]) -> impl Iterator<Item = Cells> + Send + use<> {
-        let spans = self.selected.spans(self.chunks.objects(), object).zip(self.chunks.cells().axes());
+    /// The smallest box of chunks that holds all the picked elements of an object, in batches.
+    pub(crate) fn batches(&self, object: &[u64]) -> impl Iterator<Item = Chunks> + Send + use<> {
+        let spans = self.selected.spans(self.stored.objects(), object).zip(self.stored.chunks().axes());
         self.in_batches(spans.map(|((picks, span), axis)| axis.chunks_in(picks.bounds(span))).collect())
     }
 
-    fn in_batches(&self, cells: Cells) -> impl Iterator<Item = Cells> + Send + use<> {
-        let shape = tile_shape(&Region::from(cells.clone()).shape(), self.batch_cells);
-        tiles(cells, shape)
+    fn in_batches(&self, chunks: Chunks) -> impl Iterator<Item = Chunks> + Send + use<> {
+        let shape = tile_shape(&Region::from(chunks.clone()).shape(), self.batch_chunks);
+        tiles(chunks, shape)
     }
 
-    fn touches(&self, cell: &[u64]) -> bool {
-        self.selected.touches(self.chunks.cells(), cell)
+    fn touches(&self, chunk: &[u64]) -> bool {
+        self.selected.touches(self.stored.chunks(), chunk)
     }
 
     /// Counts a chunk of `grid` as done, and lets the caller stop the job.
@@ -108,27 +109,27 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// The elements of a cell, and the heap that they point into. Only a cell that needs it is decoded.
+    /// The elements of a chunk, and the heap that they point into. Only a chunk that needs it is decoded.
     pub(crate) fn decoded<'b>(
         &self,
-        (cell, shape): (&[u64], &[u64]),
+        (chunk, shape): (&[u64], &[u64]),
         encoded: &'b [u8],
         workspace: &'b mut Workspace,
     ) -> Result<(&'b [u8], &'b [u8])> {
         let len = self.byte_len(shape);
-        if self.chunks.chain().is_identity() && encoded.len() == len {
+        if self.stored.chain().is_identity() && encoded.len() == len {
             return Ok((encoded, &[]));
         }
         let Workspace { context, elements, heap } = workspace;
         let elements = self.sized(elements, len)?;
         heap.clear();
-        self.chunks.decode((cell, shape), encoded, elements, heap, context)?;
+        self.stored.decode((chunk, shape), encoded, elements, heap, context)?;
         Ok((elements, heap))
     }
 
     fn byte_len(&self, shape: &[u64]) -> usize {
         let lengths = shape.iter().map(|&len| usize::try_from(len).unwrap_or(usize::MAX));
-        lengths.fold(self.chunks.chain().item_size(), usize::saturating_mul)
+        lengths.fold(self.stored.chain().item_size(), usize::saturating_mul)
     }
 
     /// The first `len` bytes of a reused buffer, with any content. The length comes from metadata, so it may
@@ -136,7 +137,7 @@ impl<'a> Job<'a> {
     fn sized<'b>(&self, buffer: &'b mut Vec<u8>, len: usize) -> Result<&'b mut [u8]> {
         if buffer.len() < len {
             *buffer = Vec::new();
-            let place = || self.chunks.store().describe(self.chunks.path());
+            let place = || self.stored.store().describe(self.stored.path());
             *buffer = crate::values::zeroed(len)
                 .ok_or_else(|| Error::OutOfMemory { place: place(), bytes: len as u128 })?;
         }
@@ -146,19 +147,19 @@ impl<'a> Job<'a> {
 
 /// Lends out a pipeline whose buffers and codec contexts are warm from earlier operations. They belong to
 /// the process and not to a handle, as a dataset may have thousands of handles.
-fn with_pipeline<R>(lanes: usize, work: impl FnOnce(&Pipeline) -> R) -> R {
+fn with_pipeline<R>(workers: usize, work: impl FnOnce(&Pipeline) -> R) -> R {
     const KEPT: usize = 4;
     const KEPT_BYTES: usize = 32 << 20;
     // Never waited for: after a fork, the lock may belong to a thread that no longer exists.
     static IDLE: Mutex<Vec<Pipeline>> = Mutex::new(Vec::new());
 
     let warm = IDLE.try_lock().ok().and_then(|mut idle| {
-        let at = idle.iter().position(|pipeline| pipeline.lanes() == lanes)?;
+        let at = idle.iter().position(|pipeline| pipeline.workers() == workers)?;
         Some(idle.remove(at))
     });
-    let pipeline = warm.unwrap_or_else(|| Pipeline::new(Pipeline::default_threads(), lanes));
+    let pipeline = warm.unwrap_or_else(|| Pipeline::new(Pipeline::default_threads(), workers));
     let result = work(&pipeline);
-    pipeline.trim((KEPT_BYTES / lanes).max(2 * LOCAL_BATCH as usize));
+    pipeline.trim((KEPT_BYTES / workers).max(2 * LOCAL_BATCH as usize));
     if let Ok(mut idle) = IDLE.try_lock() {
         idle.insert(0, pipeline);
         idle.truncate(KEPT);
@@ -177,7 +178,7 @@ pub(crate) fn tile_shape(extent: &[u64], mut count: u64) -> Vec<u64> {
 }
 
 /// Cuts a box into pieces of a shape, in C order.
-pub(crate) fn tiles(whole: Cells, shape: Vec<u64>) -> impl Iterator<Item = Cells> + Send {
+pub(crate) fn tiles(whole: Chunks, shape: Vec<u64>) -> impl Iterator<Item = Chunks> + Send {
     let counts = whole.iter().zip(&shape).map(|(side, &edge)| 0..(side.end - side.start).div_ceil(edge));
     ChunkCoord::walk(counts.collect()).map(move |tile| {
         let sides = whole.iter().zip(&shape).zip(tile.iter());

@@ -15,7 +15,7 @@ const SLAB_BYTES: usize = 256 << 10;
 
 impl Job<'_> {
     pub(super) fn is_plain(&self) -> bool {
-        self.chunks.chain().is_identity() && self.chunks.sharding().is_none()
+        self.stored.chain().is_identity() && self.stored.sharding().is_none()
     }
 
     /// Cuts a chunk across its first long axis, into pieces that hold picked elements. Gives each piece's
@@ -46,8 +46,8 @@ impl Job<'_> {
         out: &SharedSlice<'_>,
         buffer: &mut Vec<u8>,
     ) -> Result<bool> {
-        let (store, key, region) = (self.chunks.store(), self.chunks.key(chunk), self.declared(chunk));
-        let (size, len) = (self.chunks.chain().item_size(), self.byte_len(&region.shape()) as u64);
+        let (store, key, region) = (self.stored.store(), self.stored.key(chunk), self.declared(chunk));
+        let (size, len) = (self.stored.chain().item_size(), self.byte_len(&region.shape()) as u64);
         let is_stored = |found: Option<u64>| match found {
             Some(found) if found != len => Err(Error::Corrupt {
                 place: store.describe(&key),
@@ -92,11 +92,11 @@ impl Job<'_> {
         if !self.is_plain() {
             return Ok(false);
         }
-        let (store, chain, region) = (self.chunks.store(), self.chunks.chain(), self.declared(chunk));
+        let (store, chain, region) = (self.stored.store(), self.stored.chain(), self.declared(chunk));
         if let Some(bytes) = Mapping::new(self.selected, extent, &region).contiguous(chain.item_size()) {
             let is_kept = !chain.is_fill(&values[bytes.clone()], &[]);
             is_kept
-                .then(|| store.put(&self.chunks.key(chunk), &values[bytes], PutMode::Replace))
+                .then(|| store.put(&self.stored.key(chunk), &values[bytes], PutMode::Replace))
                 .transpose()?;
             return Ok(is_kept);
         }
@@ -106,7 +106,7 @@ impl Job<'_> {
         {
             return Ok(false);
         }
-        let mut writer = store.writer(&self.chunks.key(chunk), PutMode::Replace)?;
+        let mut writer = store.writer(&self.stored.key(chunk), PutMode::Replace)?;
         for (slab, bytes) in self.slabs(&region) {
             let elements = self.sized(buffer, (bytes.end - bytes.start) as usize)?;
             Mapping::new(self.selected, extent, &slab).copy_in(values, elements, chain.item_size());

@@ -1,7 +1,7 @@
 //! Reading the selected elements.
 //!
-//! Lanes write to one result without a lock. That is sound because each place takes exactly one element,
-//! each element lies in exactly one cell, and each cell is visited once.
+//! Workers write to one result without a lock. That is sound because each place takes exactly one element,
+//! each element lies in exactly one chunk, and each chunk is visited once.
 
 use std::ops::Range;
 use std::sync::Mutex;
@@ -9,78 +9,78 @@ use std::sync::Mutex;
 use zarr_codecs::strided::SharedSlice;
 use zarr_meta::Region;
 
-use super::{Cells, Job, Mapping};
-use crate::driver::{ChunkReader, Lane, Workspace, for_each_index, lock};
+use super::{Chunks, Job, Mapping};
+use crate::driver::{ChunkReader, Worker, Workspace, for_each_index, lock};
 use crate::{Error, Result};
 
 impl Job<'_> {
-    /// Fetches a batch, and calls `visit` with each touched cell and its bytes, `None` if it is absent.
+    /// Fetches a batch, and calls `visit` with each touched chunk and its bytes, `None` if it is absent.
     pub(crate) fn visit_batch(
         &self,
         reader: &ChunkReader<'_>,
-        cells: &[Range<u64>],
-        lane: &mut Lane<'_>,
+        chunks: &[Range<u64>],
+        worker: &mut Worker<'_>,
         mut visit: impl FnMut(&[u64], Option<&[u8]>, &mut Workspace) -> Result<()>,
     ) -> Result<()> {
-        reader.fetch_where(cells, &|cell| self.touches(cell), &mut lane.input)?;
-        let (parcel, mut next) = (&lane.input, 0..);
-        lane.cpu.compute(|workspace| {
-            for_each_index(cells, |cell| {
-                let encoded = next.next().and_then(|nth| parcel.get(nth));
-                if self.touches(cell) {
-                    visit(cell, encoded, workspace)?;
-                    self.advance(self.chunks.cells(), cell)?;
+        reader.fetch_where(chunks, &|chunk| self.touches(chunk), &mut worker.input)?;
+        let (encoded, mut next) = (&worker.input, 0..);
+        worker.permit.compute(|workspace| {
+            for_each_index(chunks, |chunk| {
+                let encoded = next.next().and_then(|nth| encoded.get(nth));
+                if self.touches(chunk) {
+                    visit(chunk, encoded, workspace)?;
+                    self.advance(self.stored.chunks(), chunk)?;
                 }
                 Ok(())
             })
         })
     }
 
-    /// The elements that a cell is stored with.
-    pub(crate) fn declared(&self, cell: &[u64]) -> Region {
-        let axes = self.chunks.cells().axes().iter().zip(cell);
+    /// The elements that a chunk is stored with.
+    pub(crate) fn declared(&self, chunk: &[u64]) -> Region {
+        let axes = self.stored.chunks().axes().iter().zip(chunk);
         axes.map(|(axis, &index)| axis.declared_span(index).unwrap_or(0..0)).collect()
     }
 
-    fn all_batches(&self) -> impl Iterator<Item = Cells> + Send {
-        self.selected.chunks(self.chunks.objects()).flat_map(|object| self.batches(&object))
+    fn all_batches(&self) -> impl Iterator<Item = Chunks> + Send {
+        self.selected.chunks(self.stored.objects()).flat_map(|object| self.batches(&object))
     }
 
     /// Fills `out`, which has the size of the values. If it `is_zeroed`, a fill value of zero is left unwritten.
     pub(crate) fn read_packed(&self, out: &mut [u8], is_zeroed: bool) -> Result<()> {
-        let (chain, extent, out) = (self.chunks.chain(), self.selected.extent(), SharedSlice::new(out));
+        let (chain, extent, out) = (self.stored.chain(), self.selected.extent(), SharedSlice::new(out));
         let needs_fill = !is_zeroed || chain.fill().iter().any(|&byte| byte != 0);
         let absent = |mapping: &Mapping<'_>| {
             if needs_fill {
-                // SAFETY: these places belong to this cell alone.
+                // SAFETY: these places belong to this chunk alone.
                 unsafe { mapping.fill_out(chain.fill(), &out) };
             }
         };
-        let mapping = |cell: &[u64]| Mapping::new(self.selected, &extent, &self.declared(cell));
+        let mapping = |chunk: &[u64]| Mapping::new(self.selected, &extent, &self.declared(chunk));
         if self.is_plain() {
-            return self.run(self.selected.chunks(self.chunks.cells()), |cell, lane| {
-                // SAFETY: these places belong to this cell alone.
-                if !unsafe { self.read_plain(&cell, &extent, &out, &mut lane.input.bytes) }? {
-                    absent(&mapping(&cell));
+            return self.run(self.selected.chunks(self.stored.chunks()), |chunk, worker| {
+                // SAFETY: these places belong to this chunk alone.
+                if !unsafe { self.read_plain(&chunk, &extent, &out, &mut worker.input.bytes) }? {
+                    absent(&mapping(&chunk));
                 }
-                self.advance(self.chunks.cells(), &cell)
+                self.advance(self.stored.chunks(), &chunk)
             });
         }
-        let reader = ChunkReader::new(self.chunks);
-        self.run(self.all_batches(), |cells, lane| {
-            self.visit_batch(&reader, &cells, lane, |cell, encoded, workspace| {
-                let mapping = mapping(cell);
+        let reader = ChunkReader::new(self.stored);
+        self.run(self.all_batches(), |chunks, worker| {
+            self.visit_batch(&reader, &chunks, worker, |chunk, encoded, workspace| {
+                let mapping = mapping(chunk);
                 match (encoded, mapping.contiguous(chain.item_size())) {
                     (None, _) => absent(&mapping),
                     (Some(encoded), Some(bytes)) => {
-                        // SAFETY: these places belong to this cell alone.
+                        // SAFETY: these places belong to this chunk alone.
                         let out = unsafe { out.slice_mut(bytes) };
                         let Workspace { context, heap, .. } = workspace;
-                        self.chunks.decode((cell, &mapping.shape), encoded, out, heap, context)?;
+                        self.stored.decode((chunk, &mapping.shape), encoded, out, heap, context)?;
                     }
                     (Some(encoded), None) => {
-                        let (elements, _) = self.decoded((cell, &mapping.shape), encoded, workspace)?;
-                        // SAFETY: these places belong to this cell alone.
+                        let (elements, _) = self.decoded((chunk, &mapping.shape), encoded, workspace)?;
+                        // SAFETY: these places belong to this chunk alone.
                         unsafe { mapping.copy_out(elements, &out, chain.item_size()) };
                     }
                 }
@@ -92,15 +92,15 @@ impl Job<'_> {
     /// Returns the content of elements of any length, and sets `spans` to where each starts and ends in it.
     pub(crate) fn read_variable(&self, spans: &mut [[usize; 2]]) -> Result<Vec<u8>> {
         let (chain, extent, reader) =
-            (self.chunks.chain(), self.selected.extent(), ChunkReader::new(self.chunks));
+            (self.stored.chain(), self.selected.extent(), ChunkReader::new(self.stored));
         let mut content = chain.value(chain.fill(), &[]).to_vec();
         spans.fill([0, content.len()]);
         let result = Mutex::new((&mut content, spans));
-        self.run(self.all_batches(), |cells, lane| {
-            self.visit_batch(&reader, &cells, lane, |cell, encoded, workspace| {
+        self.run(self.all_batches(), |chunks, worker| {
+            self.visit_batch(&reader, &chunks, worker, |chunk, encoded, workspace| {
                 let Some(encoded) = encoded else { return Ok(()) };
-                let mapping = Mapping::new(self.selected, &extent, &self.declared(cell));
-                let (handles, heap) = self.decoded((cell, &mapping.shape), encoded, workspace)?;
+                let mapping = Mapping::new(self.selected, &extent, &self.declared(chunk));
+                let (handles, heap) = self.decoded((chunk, &mapping.shape), encoded, workspace)?;
                 let (content, spans) = &mut *lock(&result);
                 let mut lacking = None;
                 mapping.for_each_run(|element, place, count| {
@@ -117,7 +117,7 @@ impl Job<'_> {
                     }
                 });
                 lacking.map_or(Ok(()), |bytes| {
-                    Err(Error::OutOfMemory { place: self.chunks.describe(cell), bytes })
+                    Err(Error::OutOfMemory { place: self.stored.describe(chunk), bytes })
                 })
             })
         })?;

@@ -24,15 +24,15 @@ pub(crate) enum Candidates {
 impl Job<'_> {
     /// Lists the array, but gives up once probing each selected object would have been quicker.
     pub(crate) fn candidates(&self) -> Result<Candidates> {
-        let grid = self.chunks.objects();
+        let grid = self.stored.objects();
         let probes = self.selected.chunks_spanned(grid);
         if probes <= FEW {
             return Ok(Candidates::All);
         }
         let (mut found, mut budget) = (Vec::new(), probes.saturating_mul(KEYS_PER_PROBE));
-        let listed = self.chunks.store().list(self.chunks.path(), &mut |key| {
+        let listed = self.stored.store().list(self.stored.path(), &mut |key| {
             if let Some(object) =
-                self.chunks.parse_key(key).filter(|object| self.selected.touches(grid, object))
+                self.stored.parse_key(key).filter(|object| self.selected.touches(grid, object))
             {
                 found.extend_from_slice(&object);
             }
@@ -51,7 +51,7 @@ impl Job<'_> {
         candidates: &'b Candidates,
     ) -> Box<dyn Iterator<Item = ChunkCoord> + Send + 'b> {
         match candidates {
-            Candidates::All => Box::new(self.selected.chunks(self.chunks.objects())),
+            Candidates::All => Box::new(self.selected.chunks(self.stored.objects())),
             // A scalar has one object, and is never listed.
             Candidates::Listed(found) => {
                 Box::new(found.chunks(self.selected.axes.len()).map(ChunkCoord::from))

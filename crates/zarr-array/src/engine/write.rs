@@ -7,7 +7,9 @@ use zarr_codecs::{Handle, strided};
 use zarr_meta::ChunkCoord;
 
 use super::{Job, Mapping};
-use crate::driver::{ChunkReader, Lane, Parcel, Pipeline, ShardWriter, Workspace, for_each_index, lock};
+use crate::driver::{
+    ChunkReader, EncodedChunks, Pipeline, ShardWriter, Worker, Workspace, for_each_index, lock,
+};
 use crate::locks::NodeId;
 use crate::store::PutMode;
 use crate::{Raw, Result};
@@ -20,7 +22,7 @@ pub(super) struct Source<'a> {
 
 impl Job<'_> {
     pub(crate) fn write(&self, id: NodeId, values: Raw<'_>) -> Result<()> {
-        self.write_objects(id, values, self.selected.chunks(self.chunks.objects()))
+        self.write_objects(id, values, self.selected.chunks(self.stored.objects()))
     }
 
     pub(super) fn write_objects(
@@ -31,11 +33,11 @@ impl Job<'_> {
     ) -> Result<()> {
         let source = Source { values, extent: self.selected.extent() };
         // Where shards are too few to keep every processor busy, their batches share out the rest.
-        let count = self.selected.chunks_spanned(self.chunks.objects()).clamp(1, u32::MAX.into()) as usize;
+        let count = self.selected.chunks_spanned(self.stored.objects()).clamp(1, u32::MAX.into()) as usize;
         let threads = Pipeline::default_threads().div_ceil(count);
-        self.run(objects, |object, lane| {
+        self.run(objects, |object, worker| {
             let _held = id.lock_object(&object);
-            self.write_object(&object, &source, threads, lane)
+            self.write_object(&object, &source, threads, worker)
         })
     }
 
@@ -45,34 +47,34 @@ impl Job<'_> {
         object: &[u64],
         source: &Source<'_>,
         threads: usize,
-        lane: &mut Lane<'_>,
+        worker: &mut Worker<'_>,
     ) -> Result<()> {
         if let Raw::Packed(values) = source.values
-            && self.write_plain(object, values, &source.extent, &mut lane.output.bytes)?
+            && self.write_plain(object, values, &source.extent, &mut worker.output.bytes)?
         {
-            return self.advance(self.chunks.objects(), object);
+            return self.advance(self.stored.objects(), object);
         }
         let (store, key, reader) =
-            (self.chunks.store(), self.chunks.key(object), ChunkReader::new(self.chunks));
-        let Some(shard) = ShardWriter::new(self.chunks, object, PutMode::Replace) else {
-            self.rewrite(&reader, &self.chunks.cells_of(object), source, lane)?;
-            return Ok(match lane.output.get(0) {
+            (self.stored.store(), self.stored.key(object), ChunkReader::new(self.stored));
+        let Some(shard) = ShardWriter::new(self.stored, object, PutMode::Replace) else {
+            self.rewrite(&reader, &self.stored.chunks_of(object), source, worker)?;
+            return Ok(match worker.output.get(0) {
                 Some(bytes) => store.put(&key, bytes, PutMode::Replace),
                 None => store.delete(&key),
             }?);
         };
         let shard = Mutex::new(shard);
-        let add = |cells: super::Cells, lane: &mut Lane<'_>| {
-            self.rewrite(&reader, &cells, source, lane)?;
-            lock(&shard).add(&cells, &lane.output)
+        let add = |chunks: super::Chunks, worker: &mut Worker<'_>| {
+            self.rewrite(&reader, &chunks, source, worker)?;
+            lock(&shard).add(&chunks, &worker.output)
         };
-        // Cells past the end of the array hold nothing that may be seen again, and are dropped.
-        let region = self.chunks.objects().chunk_region(&object.into()).unwrap_or_default();
-        let mut batches = self.in_batches(self.chunks.cells().chunk_ranges(&region));
-        if threads > 1 && self.selected.count_in(self.chunks.objects(), object) > self.batch_elements() {
+        // Chunks past the end of the array hold nothing that may be seen again, and are dropped.
+        let region = self.stored.objects().chunk_region(&object.into()).unwrap_or_default();
+        let mut batches = self.in_batches(self.stored.chunks().chunk_ranges(&region));
+        if threads > 1 && self.selected.count_in(self.stored.objects(), object) > self.batch_elements() {
             Pipeline::new(threads, threads).run(batches, add)?;
         } else {
-            batches.try_for_each(|cells| add(cells, lane))?;
+            batches.try_for_each(|chunks| add(chunks, worker))?;
         }
         match shard.into_inner().unwrap_or_else(std::sync::PoisonError::into_inner).finish()? {
             Some(_) => Ok(()),
@@ -81,46 +83,46 @@ impl Job<'_> {
     }
 
     fn batch_elements(&self) -> u64 {
-        self.chunks.cells().max_chunk_shape().into_iter().fold(self.batch_cells, u64::saturating_mul)
+        self.stored.chunks().max_chunk_shape().into_iter().fold(self.batch_chunks, u64::saturating_mul)
     }
 
-    /// Leaves the new version of a batch in the lane's output. Only cells that are partly kept are decoded.
+    /// Leaves the new version of a batch in the worker's output. Only chunks that are partly kept are decoded.
     fn rewrite(
         &self,
         reader: &ChunkReader<'_>,
-        cells: &[Range<u64>],
+        chunks: &[Range<u64>],
         source: &Source<'_>,
-        lane: &mut Lane<'_>,
+        worker: &mut Worker<'_>,
     ) -> Result<()> {
         reader.fetch_where(
-            cells,
-            &|cell| !self.selected.covers(self.chunks.cells(), cell),
-            &mut lane.input,
+            chunks,
+            &|chunk| !self.selected.covers(self.stored.chunks(), chunk),
+            &mut worker.input,
         )?;
-        let Lane { input, output, cpu } = lane;
+        let Worker { input, output, permit } = worker;
         output.clear();
-        cpu.compute(|workspace| {
-            for_each_index(cells, |cell| {
+        permit.compute(|workspace| {
+            for_each_index(chunks, |chunk| {
                 let old = input.get(output.spans.len());
-                if !self.touches(cell) {
+                if !self.touches(chunk) {
                     output.push(old);
                     return Ok(());
                 }
-                self.encode_cell(cell, old, source, workspace, output)?;
-                self.advance(self.chunks.cells(), cell)
+                self.encode_chunk(chunk, old, source, workspace, output)?;
+                self.advance(self.stored.chunks(), chunk)
             })
         })
     }
 
-    fn encode_cell(
+    fn encode_chunk(
         &self,
-        cell: &[u64],
+        chunk: &[u64],
         old: Option<&[u8]>,
         source: &Source<'_>,
         workspace: &mut Workspace,
-        out: &mut Parcel,
+        out: &mut EncodedChunks,
     ) -> Result<()> {
-        let (chain, region) = (self.chunks.chain(), self.declared(cell));
+        let (chain, region) = (self.stored.chain(), self.declared(chunk));
         let mapping = Mapping::new(self.selected, &source.extent, &region);
         let (size, shape) = (chain.item_size(), mapping.shape.as_slice());
         let Workspace { context, elements, heap } = workspace;
@@ -128,11 +130,11 @@ impl Job<'_> {
         if let Raw::Packed(values) = source.values
             && let Some(bytes) = mapping.contiguous(size)
         {
-            return self.chunks.encode((cell, shape), &values[bytes], heap, out, context);
+            return self.stored.encode((chunk, shape), &values[bytes], heap, out, context);
         }
         let elements = self.sized(elements, self.byte_len(shape))?;
         if let Some(old) = old {
-            self.chunks.decode((cell, shape), old, elements, heap, context)?;
+            self.stored.decode((chunk, shape), old, elements, heap, context)?;
         } else if !self.selected.covers_region(&region) {
             strided::fill_box(elements, shape, &vec![0; shape.len()], shape, chain.fill());
         }
@@ -148,6 +150,6 @@ impl Job<'_> {
                 }
             }),
         }
-        self.chunks.encode((cell, shape), elements, heap, out, context)
+        self.stored.encode((chunk, shape), elements, heap, out, context)
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use zarr_meta::{NodeMetadata, check_node_name};
 
 use super::documents::{self, Parents, Summaries};
-use crate::driver::Chunks;
+use crate::driver::StoredArray;
 use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreErrorKind};
 use crate::{Error, Result};
@@ -20,7 +20,7 @@ pub(crate) fn create(
 ) -> Result<u64> {
     let place = || store.describe(path);
     let chunks = match node {
-        NodeMetadata::Array(array) => Some(Chunks::new(store.clone(), path, array)?),
+        NodeMetadata::Array(array) => Some(StoredArray::new(store.clone(), path, array)?),
         NodeMetadata::Group(_) => None,
     };
     let texts = documents::checked(&**store, path, node)?;
@@ -58,7 +58,7 @@ pub(crate) fn create(
 }
 
 /// Objects that a new array would take for its own chunks.
-fn orphans(chunks: &Chunks) -> Result<Vec<String>> {
+fn orphans(chunks: &StoredArray) -> Result<Vec<String>> {
     let mut keys = Vec::new();
     let listed = chunks.store().list(chunks.path(), &mut |key| {
         keys.extend(chunks.parse_key(key).map(|_| key.to_owned()));

@@ -5,6 +5,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::time::SystemTime;
 
+use super::lock::{Lock, LockMode};
 use super::{StoreError, StoreErrorKind};
 
 /// The result of a store call.
@@ -65,12 +66,15 @@ pub struct ObjectInfo {
     pub size: u64,
     /// When it was written, by the store's clock.
     pub modified: Option<SystemTime>,
+    /// Its ETag without quotes, in a store that has them.
+    #[doc(hidden)]
+    pub tag: Option<String>,
 }
 
 impl ObjectInfo {
     /// Describes an object.
     pub fn new(size: u64, modified: Option<SystemTime>) -> Self {
-        Self { size, modified }
+        Self { size, modified, tag: None }
     }
 }
 
@@ -128,6 +132,11 @@ impl Profile {
 pub trait ObjectReader: Send + Sync {
     /// As [`Store::read`]. Fails with [`StoreErrorKind::Changed`] rather than mix two versions.
     fn read(&self, range: ByteRange, out: &mut Vec<u8>) -> StoreResult<Option<u64>>;
+    /// The version that the first read found, if the store can tell without a request.
+    #[doc(hidden)]
+    fn info(&self) -> Option<ObjectInfo> {
+        None
+    }
 }
 
 /// Writes one object piece by piece. Dropping it unfinished abandons the write.
@@ -136,6 +145,11 @@ pub trait ObjectWriter: Send {
     fn append(&mut self, bytes: &[u8]) -> StoreResult<()>;
     /// Completes the object.
     fn finish(self: Box<Self>) -> StoreResult<()>;
+    /// As `finish`, and gives the object's [tag](ObjectInfo::tag).
+    #[doc(hidden)]
+    fn finish_tagged(self: Box<Self>) -> StoreResult<Option<String>> {
+        self.finish().map(|()| None)
+    }
     /// Lets it hold so many bytes beyond [`Profile::writer_buffer`], to send parts side by side.
     #[doc(hidden)]
     fn allow(&mut self, _bytes: u64) {}
@@ -312,6 +326,49 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// How the store performs.
     fn profile(&self) -> Profile {
         Profile::default()
+    }
+
+    /// As [`put`](Self::put), and gives the object's [tag](ObjectInfo::tag).
+    #[doc(hidden)]
+    fn put_tagged(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<Option<String>> {
+        self.put(key, bytes, mode).map(|()| None)
+    }
+
+    /// Replaces the object that has this [tag](ObjectInfo::tag). It fails with [`StoreErrorKind::Changed`] if
+    /// another or none is there, and with [`StoreErrorKind::Unsupported`] in a store that can't compare.
+    #[doc(hidden)]
+    fn put_if_match(&self, key: &str, _bytes: &[u8], _tag: &str) -> StoreResult<()> {
+        let message = "this store has no conditional write";
+        Err(StoreError::new(StoreErrorKind::Unsupported, self.describe(key), message))
+    }
+
+    /// Takes the advisory lock of this `name` on a folder. No listing shows it, and it dies with its process.
+    #[doc(hidden)]
+    fn lock(&self, _folder: &str, _name: &str, _mode: LockMode) -> StoreResult<Lock> {
+        Ok(Lock::Unsupported)
+    }
+
+    /// A view of the store that can be shut out: once the folder of the object `fence` has been removed, its
+    /// writes and deletes fail with [`StoreErrorKind::Changed`]. `None` if the store has no way to do that.
+    ///
+    /// A file system fences fully, as each object is renamed out of that folder when it is whole. A bucket
+    /// looks for `fence` before it replaces or deletes an object, but may still create an absent one.
+    #[doc(hidden)]
+    fn fenced(&self, _fence: &str) -> Option<Arc<dyn Store>> {
+        None
+    }
+
+    /// Whether [`rename`](Self::rename) works.
+    #[doc(hidden)]
+    fn can_rename(&self) -> bool {
+        false
+    }
+
+    /// Moves an object or a folder in one atomic step. It makes no folder: the answer is `false` if `from`, or
+    /// the folder that is to hold `to`, doesn't exist.
+    #[doc(hidden)]
+    fn rename(&self, from: &str, _to: &str) -> StoreResult<bool> {
+        Err(StoreError::new(StoreErrorKind::Unsupported, self.describe(from), "this store can't rename"))
     }
 }
 

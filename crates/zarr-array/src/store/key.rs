@@ -32,6 +32,9 @@ pub(super) fn reserve(out: &mut Vec<u8>, len: u64, place: impl FnOnce() -> Strin
     })
 }
 
+/// The failure of a write through a [fenced](super::Store::fenced) view that has been shut out.
+pub(super) const FENCED_OUT: &str = "another run has taken this place over, finished it or removed it";
+
 pub(super) fn already_exists(place: String) -> StoreError {
     StoreError::new(StoreErrorKind::AlreadyExists, place, "already exists")
 }

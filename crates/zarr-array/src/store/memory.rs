@@ -166,4 +166,8 @@ impl ObjectReader for Pinned<'_> {
         let object = self.object.get_or_init(|| self.store.shared().get(&self.key).cloned());
         object.as_ref().map(|object| object.read(&range, out, || self.store.describe(&self.key))).transpose()
     }
+
+    fn info(&self) -> Option<ObjectInfo> {
+        self.object.get()?.as_ref().map(Object::info)
+    }
 }

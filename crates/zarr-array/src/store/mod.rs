@@ -12,6 +12,7 @@ mod error;
 mod interface;
 mod key;
 mod local;
+mod lock;
 mod memory;
 mod open;
 mod options;
@@ -28,6 +29,8 @@ pub use interface::{
     StoreResult, join_key,
 };
 pub use local::LocalStore;
+#[doc(hidden)]
+pub use lock::{Lock, LockMode};
 pub use memory::MemoryStore;
 #[cfg(feature = "object-store")]
 #[doc(no_inline)]

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::key::{check_key, check_prefix, stem};
 use super::{
-    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreResult,
-    join_key,
+    ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store,
+    StoreResult, join_key,
 };
 
 /// The part of another store that lies under a prefix.
@@ -114,6 +114,31 @@ impl Store for Prefixed {
 
     fn free_space(&self) -> Option<u64> {
         self.inner.free_space()
+    }
+
+    fn put_tagged(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<Option<String>> {
+        self.inner.put_tagged(&self.key(key)?, bytes, mode)
+    }
+
+    fn put_if_match(&self, key: &str, bytes: &[u8], tag: &str) -> StoreResult<()> {
+        self.inner.put_if_match(&self.key(key)?, bytes, tag)
+    }
+
+    fn lock(&self, folder: &str, name: &str, mode: LockMode) -> StoreResult<Lock> {
+        self.inner.lock(&self.folder(folder)?, name, mode)
+    }
+
+    fn fenced(&self, fence: &str) -> Option<Arc<dyn Store>> {
+        let inner = self.inner.fenced(&join_key(&self.prefix, fence))?;
+        Some(Arc::new(Self { inner, prefix: self.prefix.clone() }))
+    }
+
+    fn can_rename(&self) -> bool {
+        self.inner.can_rename()
+    }
+
+    fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+        self.inner.rename(&self.key(from)?, &self.key(to)?)
     }
 
     fn profile(&self) -> Profile {

@@ -32,15 +32,15 @@ pub(super) fn first_difference(arrays: &[Array; 2], max_bytes: u64) -> Result<Op
 
     let is_sparse = |side: usize| match &candidates[side] {
         Candidates::Listed(found) => {
-            (found.len() / shape.len()) as u128 * SPARSE < jobs[side].chunks.objects().chunk_count()
+            (found.len() / shape.len()) as u128 * SPARSE < jobs[side].stored.objects().chunk_count()
         }
         Candidates::All => false,
     };
     let is_mostly_fill = a.fill_value() == b.fill_value()
         && whole.element_count() > budget.into()
         && (is_sparse(0) || is_sparse(1));
-    let cells = jobs.each_ref().map(|job| job.chunks.cells().max_chunk_shape());
-    let block = common_block(shape, &cells, budget, AMPLE_BYTES / size).filter(|_| !is_mostly_fill);
+    let chunks = jobs.each_ref().map(|job| job.stored.chunks().max_chunk_shape());
+    let block = common_block(shape, &chunks, budget, AMPLE_BYTES / size).filter(|_| !is_mostly_fill);
     let grid = ChunkGrid::regular(shape, &block.clone().unwrap_or_else(|| tile_shape(shape, budget)));
     let grid = grid.map_err(|cause| Error::metadata(arrays[0].place(), cause))?;
 
@@ -53,10 +53,10 @@ pub(super) fn first_difference(arrays: &[Array; 2], max_bytes: u64) -> Result<Op
 }
 
 /// A block of at most `budget` elements with which no chunk of either side is decoded more than a few times.
-fn common_block(shape: &[u64], cells: &[Vec<u64>; 2], budget: u64, ample: u64) -> Option<Vec<u64>> {
+fn common_block(shape: &[u64], chunks: &[Vec<u64>; 2], budget: u64, ample: u64) -> Option<Vec<u64>> {
     let count = |block: &[u64]| block.iter().fold(1, |count: u64, &edge| count.saturating_mul(edge));
     let each = |join: fn(u64, u64) -> u64| -> Vec<u64> {
-        (0..shape.len()).map(|axis| join(cells[0][axis], cells[1][axis]).min(shape[axis]).max(1)).collect()
+        (0..shape.len()).map(|axis| join(chunks[0][axis], chunks[1][axis]).min(shape[axis]).max(1)).collect()
     };
     // With twice the longer edge, a block's border cuts at most every second chunk.
     let choices = [each(lcm), each(|a, b| lcm(a, b).min(a.max(b).saturating_mul(2)))];

@@ -51,15 +51,15 @@ pub(super) fn check(array: &Array, report: &mut Reporter<'_>) -> Result<()> {
             return Ok(());
         }
     };
-    let (candidates, reader) = (job.candidates()?, ChunkReader::new(job.chunks));
+    let (candidates, reader) = (job.candidates()?, ChunkReader::new(job.stored));
     let faults = Mutex::new(Faults { report, pending: Vec::new(), failed_requests: 0 });
-    let outcome = job.run(job.objects(&candidates), |object, lane| {
+    let outcome = job.run(job.objects(&candidates), |object, worker| {
         let (mut chunks, mut bytes) = (0, 0);
-        let fetched = job.batches(&object).try_for_each(|cells| {
-            job.visit_batch(&reader, &cells, lane, |cell, encoded, workspace| {
+        let fetched = job.batches(&object).try_for_each(|batch| {
+            job.visit_batch(&reader, &batch, worker, |chunk, encoded, workspace| {
                 let Some(encoded) = encoded else { return Ok(()) };
                 (chunks, bytes) = (chunks + 1, bytes + encoded.len() as u64);
-                let decoded = job.decoded((cell, &job.chunks.cell_shape(cell)), encoded, workspace);
+                let decoded = job.decoded((chunk, &job.stored.chunk_shape(chunk)), encoded, workspace);
                 decoded.map(drop).or_else(|error| lock(&faults).add(&object, error))
             })
         });

@@ -38,16 +38,16 @@ fn sums(
     key: u64,
 ) -> Result<BTreeMap<ChunkCoord, u64>> {
     let (chain, reader, sums) =
-        (job.chunks.chain(), ChunkReader::new(job.chunks), Mutex::new(BTreeMap::new()));
+        (job.stored.chain(), ChunkReader::new(job.stored), Mutex::new(BTreeMap::new()));
     let (size, own_fill) = (chain.item_size(), chain.value(chain.fill(), &[]));
     let candidates = if own_fill == fill { candidates } else { &Candidates::All };
-    job.run(job.objects(candidates).flat_map(|object| job.batches(&object)), |cells, lane| {
-        job.visit_batch(&reader, &cells, lane, |cell, encoded, workspace| {
+    job.run(job.objects(candidates).flat_map(|object| job.batches(&object)), |chunks, worker| {
+        job.visit_batch(&reader, &chunks, worker, |chunk, encoded, workspace| {
             if encoded.is_none() && own_fill == fill {
                 return Ok(());
             }
-            let declared = job.declared(cell);
-            let decoded = encoded.map(|bytes| job.decoded((cell, &declared.shape()), bytes, workspace));
+            let declared = job.declared(chunk);
+            let decoded = encoded.map(|bytes| job.decoded((chunk, &declared.shape()), bytes, workspace));
             let decoded = decoded.transpose()?;
             for block in grid.chunks_in(&declared) {
                 let region: Region = grid.chunk_region(&block).unwrap_or_default();

@@ -81,7 +81,7 @@ fn apply_chunks(
             let (was, region) = (stale.remove(at), grid.chunk_region(at));
             region.is_some() && (was.as_ref() != Some(payload) || region != old_grid.chunk_region(at))
         });
-        let copy = |(at, payload): &(_, _), _: &mut zarr_array::driver::Lane| {
+        let copy = |(at, payload): &(_, _), _: &mut zarr_array::driver::Worker| {
             fetcher.copy(session, &key(at), payload, time)
         };
         Pipeline::new(lanes, lanes).run(chunks.iter(), copy)?;

@@ -9,7 +9,7 @@ mod object;
 
 use std::ops::Range;
 
-use zarr_array::driver::{Lane, Workspace, for_each_index};
+use zarr_array::driver::{Worker, Workspace, for_each_index};
 use zarr_array::store::join_key;
 use zarr_codecs::strided::SharedSlice;
 
@@ -114,35 +114,40 @@ impl<'a> Band<'a> {
         self.start_of(groups.end) - self.start_of(groups.start)
     }
 
-    /// Whether an object is there, whole and unchanged. The lane has room to read it by groups.
-    pub(super) fn holds(&self, groups: &Range<u128>, lane: &mut Lane<'_>) -> Result<bool> {
+    /// Whether an object is there, whole and unchanged. The worker has room to read it by groups.
+    pub(super) fn holds(&self, groups: &Range<u128>, worker: &mut Worker<'_>) -> Result<bool> {
         let step = self.bytes_of(&(groups.start..groups.start + 1)).clamp(64 << 10, 8 << 20);
-        self.object(groups).is_stored(&mut lane.output.bytes, step as usize, self.transfer.meter)
+        self.object(groups).is_stored(&mut worker.output.bytes, step as usize, self.transfer.meter)
     }
 
     /// Writes an object from the source.
-    pub(super) fn write(&self, source: &Source<'_>, groups: Range<u128>, lane: &mut Lane<'_>) -> Result<()> {
+    pub(super) fn write(
+        &self,
+        source: &Source<'_>,
+        groups: Range<u128>,
+        worker: &mut Worker<'_>,
+    ) -> Result<()> {
         let object = self.object(&groups);
         let mut writer = object.writer()?;
         for group in groups {
             let region = self.region_of(&unravel(&self.groups, group));
             let len = (volume(&region) * u128::from(self.transfer.problem.item)) as usize;
-            self.gather(source, &region, len, lane)?;
-            writer.append(&mut lane.output.bytes[..len], &mut lane.cpu)?;
+            self.gather(source, &region, len, worker)?;
+            writer.append(&mut worker.output.bytes[..len], &mut worker.permit)?;
             self.transfer.tally.advance(len as u128, super::stage::SPILL_EIGHTHS);
         }
         writer.finish()
     }
 
-    /// Lays out one group in the lane's output.
+    /// Lays out one group in the worker's output.
     fn gather(
         &self,
         source: &Source<'_>,
         region: &[Range<u64>],
         len: usize,
-        lane: &mut Lane<'_>,
+        worker: &mut Worker<'_>,
     ) -> Result<()> {
-        let (Lane { input, output, cpu }, problem) = (lane, self.transfer.problem);
+        let (Worker { input, output, permit }, problem) = (worker, self.transfer.problem);
         let buffer = sized(&mut output.bytes, len)?;
         let cuts: Vec<_> =
             region.iter().enumerate().map(|(axis, side)| self.sweep.cuts_in(axis, side)).collect();
@@ -153,7 +158,7 @@ impl<'a> Band<'a> {
         let stored = source.cells(&cells);
         let cell: Vec<_> = stored.iter().map(|range| range.start).collect();
         let (shape, slowest) =
-            (source.chunks.cell_shape(&cell), region.iter().position(|side| side.end - side.start > 1));
+            (source.chunks.chunk_shape(&cell), region.iter().position(|side| side.end - side.start > 1));
         if volume(&cells) == 1
             && product(shape.iter().copied()) == volume(region)
             && cuts.iter().enumerate().all(|(axis, cuts)| cuts.len() == 2 || Some(axis) == slowest)
@@ -169,7 +174,7 @@ impl<'a> Band<'a> {
                 );
                 return Ok(());
             };
-            return cpu.compute(|Workspace { context, heap, .. }| {
+            return permit.compute(|Workspace { context, heap, .. }| {
                 source.decode_into((&cell, &shape), encoded, buffer, (heap, context))
             });
         }
@@ -192,7 +197,7 @@ impl<'a> Band<'a> {
                 cells[i].start + at[i] * per_fetch[i]
                     ..cells[i].end.min(cells[i].start + (at[i] + 1) * per_fetch[i])
             };
-            source.read(&(0..at.len()).map(side).collect::<Vec<_>>(), region, (input, cpu), |block| {
+            source.read(&(0..at.len()).map(side).collect::<Vec<_>>(), region, (input, permit), |block| {
                 splitter.split(block, list, |piece| {
                     let offset = offset_in(region, |axis| piece.ids[axis], |axis| piece.shape[axis]) as usize
                         * fill.len();
@@ -208,7 +213,7 @@ impl<'a> Band<'a> {
     pub(super) fn read(
         &self,
         read: &Read,
-        lane: &mut Lane<'_>,
+        worker: &mut Worker<'_>,
         mut visit: impl FnMut(&Block<'_>) -> Result<()>,
     ) -> Result<()> {
         let item = u128::from(self.transfer.problem.item);
@@ -231,7 +236,7 @@ impl<'a> Band<'a> {
                 .zip(&region)
                 .map(|(piece, part)| (piece.end - piece.start, part.start - piece.start));
             let (shape, start): (Vec<_>, Vec<_>) = sides.unzip();
-            self.object(&groups).read(bytes, (&mut lane.input.bytes, &mut lane.cpu), |elements| {
+            self.object(&groups).read(bytes, (&mut worker.input.bytes, &mut worker.permit), |elements| {
                 let values = Values { elements, heap: &[], shape: &shape, start: &start };
                 visit(&Block { region: &region, values: Some(values) })
             })

@@ -9,7 +9,7 @@
 use std::ops::Range;
 
 use crc32fast::Hasher;
-use zarr_array::driver::Cpu;
+use zarr_array::driver::ComputePermit;
 use zarr_array::store::{ByteRange, ObjectWriter, PutMode, Store, StoreError, StoreErrorKind};
 
 use super::frame::{self, FRAME, Frame};
@@ -85,7 +85,7 @@ impl Object<'_> {
     pub(super) fn read<R>(
         &self,
         range: Range<u64>,
-        (buffer, cpu): (&mut Vec<u8>, &mut Cpu<'_>),
+        (buffer, permit): (&mut Vec<u8>, &mut ComputePermit<'_>),
         visit: impl FnOnce(&[u8]) -> Result<R>,
     ) -> Result<R> {
         let (frames, len) = (
@@ -96,7 +96,7 @@ impl Object<'_> {
             let bytes = sized(buffer, len)?;
             let size = self.store.read_into(&self.key, range.start, bytes)?;
             return if size == Some(self.len + CHECKSUM) {
-                cpu.compute(|_| visit(bytes))
+                permit.compute(|_| visit(bytes))
             } else {
                 Err(self.damaged())
             };
@@ -112,7 +112,7 @@ impl Object<'_> {
         if self.store.read_into(&self.key, first, &mut bytes[room..])?.is_none_or(|size| size < last) {
             return Err(self.damaged());
         }
-        cpu.compute(|_| {
+        permit.compute(|_| {
             let mut packed = [0; FRAME];
             for (to, ends) in (0..).step_by(FRAME).zip(offsets.windows(2)) {
                 let from = room + (ends[0] - first) as usize..room + (ends[1] - first) as usize;
@@ -148,9 +148,9 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     /// Adds bytes, which it overwrites.
-    pub(super) fn append(&mut self, bytes: &mut [u8], cpu: &mut Cpu<'_>) -> Result<()> {
+    pub(super) fn append(&mut self, bytes: &mut [u8], permit: &mut ComputePermit<'_>) -> Result<()> {
         let Some(item) = self.object.packing else {
-            cpu.compute(|_| self.sum.update(bytes));
+            permit.compute(|_| self.sum.update(bytes));
             return Ok(self.out.append(bytes)?);
         };
         let (ending, rest) = bytes.split_at_mut(((FRAME - self.begun.len()) % FRAME).min(bytes.len()));
@@ -162,7 +162,7 @@ impl Writer<'_> {
             self.begun.clear();
         }
         self.begun.extend_from_slice(rest.as_chunks::<FRAME>().1);
-        let len = cpu.compute(|_| {
+        let len = permit.compute(|_| {
             let len = pack_in_place(item, rest, &mut self.lens);
             self.sum.update(&rest[..len]);
             len
@@ -226,7 +226,7 @@ mod tests {
     #[test]
     fn any_range_comes_back_and_nothing_does_without_the_index() {
         let packed = std::sync::atomic::AtomicU32::new(0);
-        let outcome = Pipeline::new(1, 1).run(0..60, |seed, lane| {
+        let outcome = Pipeline::new(1, 1).run(0..60, |seed, worker| {
             let (mut rng, store, mut bytes) =
                 (fastrand::Rng::with_seed(seed), MemoryStore::new(), Vec::new());
             let item = [1, 2, 3, 4, 8, 16][rng.usize(..6)];
@@ -242,19 +242,18 @@ mod tests {
             };
             let mut writer = object.writer()?;
             for piece in bytes.clone().chunks_mut(rng.usize(1..10_000)) {
-                writer.append(piece, &mut lane.cpu)?;
+                writer.append(piece, &mut worker.permit)?;
             }
             let is_stored = || object.is_stored(&mut Vec::new(), 5000, &Meter::default());
             assert!(!is_stored()?);
             writer.finish()?;
             assert!(is_stored()?);
-            let mut read =
-                |range: Range<usize>| {
-                    let wanted = range.start as u64..range.end as u64;
-                    object.read(wanted, (&mut lane.input.bytes, &mut lane.cpu), |found| {
-                        Ok(found == &bytes[range])
-                    })
-                };
+            let mut read = |range: Range<usize>| {
+                let wanted = range.start as u64..range.end as u64;
+                object.read(wanted, (&mut worker.input.bytes, &mut worker.permit), |found| {
+                    Ok(found == &bytes[range])
+                })
+            };
             for start in [0, rng.usize(..bytes.len())] {
                 assert!(
                     read(start..bytes.len())? && read(start..rng.usize(start + 1..=bytes.len()))?,

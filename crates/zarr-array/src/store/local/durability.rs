@@ -8,8 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::tree::in_parallel;
-use super::{present, sys};
+use super::{present, sys, tree};
 
 /// Paths remembered between syncs. Past this, only their file systems are.
 const MAX_PATHS: usize = 4096;
@@ -69,6 +68,12 @@ impl Durability {
     /// Notes that the name `path` appeared or went.
     pub(super) fn entry_changed(&self, path: &Path) -> io::Result<()> {
         self.folder_changed(path.parent().unwrap_or(path))
+    }
+
+    /// Notes a move. Files that were written under the old name must have been synced before it.
+    pub(super) fn renamed(&self, from: &Path, to: &Path) -> io::Result<()> {
+        self.entry_changed(from)?;
+        self.entry_changed(to)
     }
 
     pub(super) fn folder_changed(&self, folder: &Path) -> io::Result<()> {
@@ -138,7 +143,8 @@ impl Pending {
         if !sys::CAN_SYNC_VOLUME || (one_by_one && self.volumes.is_empty()) {
             // Flushes that wait together share a journal commit.
             let all = self.files.into_iter().chain(folders);
-            return in_parallel(all, paths / 4, |path| present(sys::sync_path(&path)).map(drop));
+            return tree::waiting_threads(paths / 4)
+                .run(all, |path, _| present(sys::sync_path(&path)).map(drop));
         }
         for folder in folders {
             if let Some(found) = present(fs::metadata(&folder))?

@@ -1,6 +1,8 @@
 //! A folder on a local or mounted disk, reached by plain system calls.
 
 mod durability;
+mod list;
+mod lock;
 mod read;
 mod sys;
 mod tree;
@@ -14,14 +16,15 @@ use std::{fs, io};
 use self::durability::Durability;
 use self::read::{OpenFile, Pinned};
 use self::write::{Draft, FileWriter};
-use super::key::{check_key, check_prefix};
+use super::key::{FENCED_OUT, check_key, check_prefix};
 use super::{
-    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreError,
-    StoreErrorKind, StoreResult, join_key,
+    ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store,
+    StoreError, StoreErrorKind, StoreResult, join_key,
 };
 
-/// Starts the name of a file that is still being written.
+/// Start the names of a file that is still being written, and of a lock. Neither is an object.
 const DRAFT_PREFIX: &str = ".zgrid-draft-";
+const LOCK_PREFIX: &str = ".zgrid-lock-";
 
 /// Copying this much from the page cache costs about what one more system call does.
 const MERGE_GAP: u64 = 4096;
@@ -46,7 +49,10 @@ pub struct LocalStore {
     root: PathBuf,
     /// The root as the user wrote it, for messages.
     shown: PathBuf,
-    durability: Durability,
+    /// Shared with its views and with the stores above it, so that one sync serves them all.
+    durability: Arc<Durability>,
+    /// In a fenced view, the folder in which every file is drafted.
+    fence: Option<PathBuf>,
 }
 
 impl LocalStore {
@@ -58,14 +64,14 @@ impl LocalStore {
             shown.push(".");
         }
         let root = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
-        Self { root, shown, durability: Durability::new(true) }
+        Self { root, shown, durability: Arc::new(Durability::new(true)), fence: None }
     }
 
     /// With `false`, nothing is ever forced to disk: for scratch data, or a disk that keeps its cache
     /// through a power cut.
     #[must_use]
     pub fn with_sync(self, sync: bool) -> Self {
-        Self { durability: Durability::new(sync), ..self }
+        Self { durability: Arc::new(Durability::new(sync)), ..self }
     }
 
     /// The folder, as an absolute path.
@@ -93,10 +99,34 @@ impl LocalStore {
     }
 
     fn open(&self, key: &str) -> StoreResult<Option<OpenFile>> {
-        OpenFile::open(&self.file(key)?).map_err(|error| self.failed("read", key, error))
+        let path = self.file(key)?;
+        let opened = OpenFile::open(&path).and_then(|file| match file {
+            None => self.check_no_broken_link(&path).map(|()| None),
+            file => Ok(file),
+        });
+        opened.map_err(|error| self.failed("read", key, error))
+    }
+
+    /// A file below a link to a disk that isn't mounted is not absent, though the system says so.
+    fn check_no_broken_link(&self, missing: &Path) -> io::Result<()> {
+        for folder in missing.ancestors().skip(1).take_while(|&folder| folder != self.root) {
+            let Some(found) = present(fs::symlink_metadata(folder))? else { continue };
+            if found.is_symlink() && present(fs::metadata(folder))?.is_none() {
+                let name = folder.strip_prefix(&self.root).unwrap_or(folder).display();
+                return Err(io::Error::other(format!(
+                    "the folder {name} is a link whose target is missing; mount or restore that"
+                )));
+            }
+            break;
+        }
+        Ok(())
     }
 
     fn failed(&self, verb: &str, key: &str, error: io::Error) -> StoreError {
+        if self.fence.as_ref().is_some_and(|fence| !fence.exists()) {
+            return StoreError::new(StoreErrorKind::Changed, self.describe(key), FENCED_OUT)
+                .with_cause(error);
+        }
         let cure = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free space, or use another disk",
             io::ErrorKind::ReadOnlyFilesystem => "; mount the disk for writing, or use another",
@@ -140,7 +170,7 @@ impl Store for LocalStore {
     fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {
         let found =
             present(fs::metadata(self.file(key)?)).map_err(|error| self.failed("read", key, error))?;
-        Ok(found.filter(fs::Metadata::is_file).map(|file| ObjectInfo::new(file.len(), file.modified().ok())))
+        Ok(found.filter(fs::Metadata::is_file).as_ref().map(info))
     }
 
     fn put(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<()> {
@@ -154,7 +184,11 @@ impl Store for LocalStore {
 
     fn delete(&self, key: &str) -> StoreResult<()> {
         let path = self.file(key)?;
-        match present(fs::remove_file(&path)) {
+        let removed = match &self.fence {
+            Some(fence) if !path.is_dir() => write::remove_through(fence, &path),
+            _ => present(fs::remove_file(&path)),
+        };
+        match removed {
             Ok(Some(())) => self.durability.entry_changed(&path),
             Err(error) if !path.is_dir() => Err(error),
             _ => Ok(()),
@@ -167,7 +201,9 @@ impl Store for LocalStore {
         if !path.is_dir() {
             return Ok(());
         }
-        let removed = if prefix.is_empty() {
+        let removed = if let Some(fence) = &self.fence {
+            write::remove_through(fence, &path).and_then(|_| self.durability.entry_changed(&path))
+        } else if prefix.is_empty() {
             // The root may be a link or a mount point. Then it is emptied, and stays.
             tree::empty_folder(&path).and_then(|()| match fs::remove_dir(&path) {
                 Ok(()) => self.durability.entry_changed(&path),
@@ -184,11 +220,19 @@ impl Store for LocalStore {
     }
 
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
-        tree::list(self, prefix, visit)
+        list::keys(self, prefix, visit)
+    }
+
+    fn list_info(
+        &self,
+        prefix: &str,
+        visit: &mut dyn FnMut(&str, ObjectInfo) -> ControlFlow<()>,
+    ) -> StoreResult<()> {
+        list::keys_with_info(self, prefix, visit)
     }
 
     fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
-        tree::list_dir(self, prefix)
+        list::names(self, prefix)
     }
 
     fn expect_sync(&self) {
@@ -210,7 +254,7 @@ impl Store for LocalStore {
 
     fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
         let name = self.root.file_name()?;
-        let mut parent = Self::new(self.root.parent()?);
+        let mut parent = Self { durability: self.durability.clone(), ..Self::new(self.root.parent()?) };
         if let Some(shown) = self.shown.parent().filter(|_| self.shown.file_name() == Some(name)) {
             parent.shown = shown.to_owned();
         }
@@ -224,6 +268,34 @@ impl Store for LocalStore {
     fn profile(&self) -> Profile {
         Profile { merge_gap: MERGE_GAP, writer_buffer: 0, ..Profile::default() }
     }
+
+    fn lock(&self, folder: &str, name: &str, mode: LockMode) -> StoreResult<Lock> {
+        let path = self.folder(folder)?.join(format!("{LOCK_PREFIX}{name}"));
+        lock::take(self, path, mode).map_err(|error| self.failed("write", folder, error))
+    }
+
+    fn fenced(&self, fence: &str) -> Option<Arc<dyn Store>> {
+        let fence = Some(self.locate(fence).parent()?.to_owned());
+        let (root, shown) = (self.root.clone(), self.shown.clone());
+        Some(Arc::new(Self { root, shown, durability: self.durability.clone(), fence }))
+    }
+
+    fn can_rename(&self) -> bool {
+        true
+    }
+
+    fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
+        let (old, new) = (self.file(from)?, self.file(to)?);
+        let moved = match fs::rename(&old, &new) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
+            moved => moved.and_then(|()| self.durability.renamed(&old, &new)),
+        };
+        moved.map(|()| true).map_err(|error| self.failed("move", from, error))
+    }
+}
+
+fn info(file: &fs::Metadata) -> ObjectInfo {
+    ObjectInfo::new(file.len(), file.modified().ok())
 }
 
 /// Turns "there is nothing at this path" into `None`.

@@ -4,14 +4,16 @@ use std::fs::File;
 use std::io;
 use std::path::Path;
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use super::{LocalStore, present, sys};
 use crate::store::key::reserve;
-use crate::store::{ByteRange, ObjectReader, Store, StoreResult};
+use crate::store::{ByteRange, ObjectInfo, ObjectReader, Store, StoreResult};
 
 pub(super) struct OpenFile {
     file: File,
     size: u64,
+    modified: Option<SystemTime>,
 }
 
 impl OpenFile {
@@ -19,7 +21,9 @@ impl OpenFile {
     pub(super) fn open(path: &Path) -> io::Result<Option<Self>> {
         let Some(file) = present(sys::open(path))? else { return Ok(None) };
         match file.metadata()? {
-            found if found.is_file() => Ok(Some(Self { file, size: found.len() })),
+            found if found.is_file() => {
+                Ok(Some(Self { file, size: found.len(), modified: found.modified().ok() }))
+            }
             found if found.is_dir() => Ok(None),
             _ => Err(io::Error::other("it is not a regular file")),
         }
@@ -68,5 +72,9 @@ impl ObjectReader for Pinned<'_> {
             }
         };
         file.as_ref().map(|file| file.read(&range, out, self.store, &self.key)).transpose()
+    }
+
+    fn info(&self) -> Option<ObjectInfo> {
+        self.file.get()?.as_ref().map(|file| ObjectInfo::new(file.size, file.modified))
     }
 }

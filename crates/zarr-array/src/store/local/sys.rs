@@ -11,7 +11,7 @@ mod platform {
     use std::fs::{File, OpenOptions};
     use std::io;
     use std::mem::MaybeUninit;
-    use std::os::fd::AsRawFd;
+    use std::os::fd::{AsRawFd, IntoRawFd};
     use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
     use std::path::Path;
@@ -59,6 +59,20 @@ mod platform {
         // SAFETY: the loop has initialised the first `len` bytes of the spare capacity.
         unsafe { out.set_len(out.len() + len) };
         Ok(())
+    }
+
+    /// Closes a file that was written. NFS, quotas and FUSE report a failed write only here, and dropping a
+    /// `File` would hide that.
+    pub(crate) fn close(file: File) -> io::Result<()> {
+        // SAFETY: the descriptor is open, and nothing else owns it any more.
+        let failed = unsafe { libc::close(file.into_raw_fd()) } != 0;
+        if failed { Err(io::Error::last_os_error()) } else { Ok(()) }
+    }
+
+    /// Whether `path` still names an open file.
+    pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
+        let (open, named) = (file.metadata()?, super::super::present(std::fs::metadata(path))?);
+        Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (open.dev(), open.ino())))
     }
 
     /// Flushes a file or a folder.
@@ -117,6 +131,14 @@ mod platform {
         let start = out.len();
         out.resize(start + len, 0);
         read_exact_at(file, &mut out[start..], offset).inspect_err(|_| out.truncate(start))
+    }
+
+    pub(crate) fn close(_: File) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn is_same_file(_: &File, path: &Path) -> io::Result<bool> {
+        path.try_exists()
     }
 
     pub(crate) fn sync_path(path: &Path) -> io::Result<()> {

@@ -4,9 +4,9 @@ use std::fs::{self, File, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use tempfile::{PathPersistError, TempPath};
 
-use super::{DRAFT_PREFIX, LocalStore};
+use super::{DRAFT_PREFIX, LOCK_PREFIX, LocalStore, present, sys, tree};
 use crate::store::key::already_exists;
 use crate::store::{ObjectWriter, PutMode, Store, StoreError, StoreErrorKind, StoreResult};
 
@@ -21,9 +21,9 @@ pub(super) struct Draft {
 
 impl Draft {
     pub(super) fn start(store: &LocalStore, key: &str, mode: PutMode, bytes: &[u8]) -> StoreResult<Self> {
-        let target = store.file(key)?;
-        if key.rsplit('/').next().is_some_and(|name| name.starts_with(DRAFT_PREFIX)) {
-            let message = format!("names that start with `{DRAFT_PREFIX}` are reserved; choose another");
+        let (target, name) = (store.file(key)?, key.rsplit('/').next().unwrap_or(key));
+        if let Some(start) = [DRAFT_PREFIX, LOCK_PREFIX].into_iter().find(|start| name.starts_with(start)) {
+            let message = format!("names that start with `{start}` are reserved; choose another");
             return Err(StoreError::new(StoreErrorKind::Invalid, store.describe(key), message));
         }
         let started = Self::create(store, target, mode)
@@ -32,25 +32,23 @@ impl Draft {
     }
 
     fn create(store: &LocalStore, target: PathBuf, mode: PutMode) -> io::Result<(Self, File)> {
-        if mode == PutMode::Unpublished {
+        if mode == PutMode::Unpublished && store.fence.is_none() {
             match create_file(store, &target) {
                 Ok(file) => {
-                    return Ok((
-                        Self { path: TempPath::try_from_path(target)?, target: None, mode, len: 0 },
-                        file,
-                    ));
+                    let path = TempPath::try_from_path(target)?;
+                    return Ok((Self { path, target: None, mode, len: 0 }, file));
                 }
                 // Writing over it in place would also change whatever it is linked to.
                 Err(error) if error.kind() == io::ErrorKind::AlreadyExists => {}
                 Err(error) => return Err(error),
             }
         }
-        let folder = target.parent().unwrap_or(&store.root);
-        let (file, path) = tempfile::Builder::new()
-            .prefix(DRAFT_PREFIX)
-            .rand_bytes(12)
-            .make_in(folder, |path| create_file(store, path))?
-            .into_parts();
+        let draft = match &store.fence {
+            Some(fence) => draft_names().make_in(fence, |path| File::create_new(path))?,
+            None => draft_names()
+                .make_in(target.parent().unwrap_or(&store.root), |path| create_file(store, path))?,
+        };
+        let (file, path) = draft.into_parts();
         Ok((Self { path, target: Some(target), mode, len: 0 }, file))
     }
 
@@ -59,7 +57,7 @@ impl Draft {
         let before = self.len;
         self.len += bytes.len() as u64;
         store.durability.file_grew(&file, before, self.len);
-        Ok(())
+        sys::close(file)
     }
 
     pub(super) fn publish(self, store: &LocalStore, key: &str) -> StoreResult<()> {
@@ -71,19 +69,71 @@ impl Draft {
     }
 
     fn take_name(self, store: &LocalStore) -> io::Result<()> {
-        match self.target {
-            None => store.durability.file_written(self.path.keep()?, self.len),
-            Some(target) if self.mode == PutMode::Create => {
-                // A name that outlived its content in a power cut could never be created again.
-                store.durability.sync_now(&self.path)?;
-                self.path.persist_noclobber(&target)?;
-                store.durability.entry_changed(&target)
-            }
-            Some(target) => {
-                self.path.persist(&target)?;
-                store.durability.file_written(target, self.len)
+        let Self { path, target, mode, len } = self;
+        let Some(target) = target else { return store.durability.file_written(path.keep()?, len) };
+        if mode == PutMode::Create {
+            // A name that outlived its content in a power cut could never be created again.
+            store.durability.sync_now(&path)?;
+            rename_to_new(store, path, &target)?;
+            return store.durability.entry_changed(&target);
+        }
+        if store.fence.is_none() {
+            path.persist(&target)?;
+        } else if let Err(PathPersistError { error, path }) = rename_to_new(store, path, &target) {
+            // What is there may be synced and counted on, so a power cut must not leave less in its place.
+            store.durability.sync_now(&path)?;
+            match error.kind() {
+                io::ErrorKind::CrossesDevices => copy_across(store, &path, &target)?,
+                _ => path.persist(&target)?,
             }
         }
+        store.durability.file_written(target, len)
+    }
+}
+
+fn draft_names() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(DRAFT_PREFIX).rand_bytes(12);
+    builder
+}
+
+/// Gives a draft a name that nothing has yet. Missing folders are made, unless the draft is gone too.
+fn rename_to_new(store: &LocalStore, draft: TempPath, target: &Path) -> Result<(), PathPersistError> {
+    match (draft.persist_noclobber(target), target.parent()) {
+        (Err(PathPersistError { error, path }), Some(folder))
+            if error.kind() == io::ErrorKind::NotFound && path.exists() =>
+        {
+            match make_folder(store, folder) {
+                Ok(()) => path.persist_noclobber(target),
+                Err(error) => Err(PathPersistError { error, path }),
+            }
+        }
+        (outcome, _) => outcome,
+    }
+}
+
+/// For a target that a link has put on another disk than the fence, where no rename reaches.
+fn copy_across(store: &LocalStore, draft: &Path, target: &Path) -> io::Result<()> {
+    let folder = target.parent().unwrap_or(&store.root);
+    let mut copy = draft_names().make_in(folder, |path| create_file(store, path))?;
+    io::copy(&mut File::open(draft)?, &mut copy)?;
+    copy.as_file().sync_all()?;
+    // This fails if the fence has gone meanwhile.
+    fs::remove_file(draft)?;
+    Ok(copy.into_temp_path().persist(target)?)
+}
+
+/// Removes a file or a folder by way of the fence, and so only while that is there. `None` if it is absent.
+pub(super) fn remove_through(fence: &Path, path: &Path) -> io::Result<Option<()>> {
+    let bin = draft_names().tempdir_in(fence)?;
+    match fs::rename(path, bin.path().join("removed")) {
+        Ok(()) => tree::remove_folder(bin.path()).map(Some),
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices && path.is_dir() => {
+            tree::remove_folder(path).map(Some)
+        }
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => present(fs::remove_file(path)),
+        Err(error) if bin.path().exists() => present(Err(error)),
+        Err(error) => Err(error),
     }
 }
 
@@ -92,16 +142,24 @@ fn create_file(store: &LocalStore, path: &Path) -> io::Result<File> {
     with_parent(store, path, &|| File::create_new(path))
 }
 
-fn with_parent<T>(store: &LocalStore, path: &Path, make: &dyn Fn() -> io::Result<T>) -> io::Result<T> {
+pub(super) fn with_parent<T>(
+    store: &LocalStore,
+    path: &Path,
+    make: &dyn Fn() -> io::Result<T>,
+) -> io::Result<T> {
     match (make(), path.parent()) {
         (Err(error), Some(parent)) if error.kind() == io::ErrorKind::NotFound => {
-            match with_parent(store, parent, &|| fs::create_dir(parent)) {
-                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
-                _ => store.durability.entry_changed(parent)?,
-            }
+            make_folder(store, parent)?;
             make()
         }
         (made, _) => made,
+    }
+}
+
+fn make_folder(store: &LocalStore, folder: &Path) -> io::Result<()> {
+    match with_parent(store, folder, &|| fs::create_dir(folder)) {
+        Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(error),
+        _ => store.durability.entry_changed(folder),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod failure;
 mod part;
+mod put;
 mod read;
 mod runtime;
 mod site;
@@ -10,11 +11,12 @@ mod upload;
 use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use futures::future::BoxFuture;
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt, PutPayload};
+use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
 
 pub(super) use self::failure::{Cause, Failure, Tries, within};
 #[cfg(feature = "cloud")]
@@ -65,6 +67,10 @@ pub struct RemoteStore {
     client: Arc<PerProcess<Client>>,
     connect: Connect,
     keeps_metadata: bool,
+    /// In a fenced view, the object that must exist for anything to be replaced or deleted.
+    fence: Option<Path>,
+    /// Set once the server has refused a conditional write as unknown to it.
+    lacks_conditions: Arc<AtomicBool>,
 }
 
 impl RemoteStore {
@@ -80,7 +86,15 @@ impl RemoteStore {
         let client = Arc::new(PerProcess::new());
         let _ = client.get_or_try_init(|| Ok::<_, ()>(Client { objects, abort_uploads: None }));
         let forked = || Err(Failure::new(Cause::Lasting, "the store was made before a fork; make it again"));
-        Self { site, root: String::new(), client, connect: Arc::new(forked), keeps_metadata: false }
+        Self {
+            site,
+            root: String::new(),
+            client,
+            connect: Arc::new(forked),
+            keeps_metadata: false,
+            fence: None,
+            lacks_conditions: Arc::default(),
+        }
     }
 
     /// The keys under `root` in a cloud's bucket, which `connect` reaches afresh for each process.
@@ -93,6 +107,8 @@ impl RemoteStore {
             client: Arc::new(PerProcess::new()),
             connect,
             keeps_metadata: true,
+            fence: None,
+            lacks_conditions: Arc::default(),
         };
         let opened = store.client().map(drop);
         opened.map_err(|failure| store.site.error("open", "", failure.with_kind(StoreErrorKind::Invalid)))?;
@@ -122,27 +138,6 @@ impl RemoteStore {
     async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>, Failure> {
         present(self.client()?.objects.head(path).await)
     }
-
-    async fn put_whole(&self, path: &Path, payload: PutPayload, mode: PutMode) -> Result<(), Failure> {
-        let objects = &self.client()?.objects;
-        if mode != PutMode::Create {
-            return Ok(objects.put(path, payload).await.map(drop)?);
-        }
-        let mut tries = Tries::new(self.site.patience);
-        loop {
-            match objects.put_opts(path, payload.clone(), object_store::PutMode::Create.into()).await {
-                Err(object_store::Error::AlreadyExists { .. }) => {}
-                other => return Ok(other.map(drop)?),
-            }
-            // object_store reports S3's 409 alike, which means only that two requests overlapped.
-            if self.head(path).await?.is_some() {
-                return Err(
-                    Failure::new(Cause::Lasting, "already exists").with_kind(StoreErrorKind::AlreadyExists)
-                );
-            }
-            tries.after(Failure::new(Cause::Passing, "it collides with another write of this key")).await?;
-        }
-    }
 }
 
 fn present<T>(result: object_store::Result<T>) -> Result<Option<T>, Failure> {
@@ -153,7 +148,13 @@ fn present<T>(result: object_store::Result<T>) -> Result<Option<T>, Failure> {
 }
 
 fn info(meta: &ObjectMeta) -> ObjectInfo {
-    ObjectInfo::new(meta.size, Some(meta.last_modified.into()))
+    let tag = meta.e_tag.as_deref().map(bare_tag);
+    ObjectInfo { tag, ..ObjectInfo::new(meta.size, Some(meta.last_modified.into())) }
+}
+
+/// An ETag as listings and replies agree on it: some put it in quotes, and some don't.
+fn bare_tag(tag: &str) -> String {
+    tag.trim_start_matches("W/").trim_matches('"').to_owned()
 }
 
 fn version(meta: &ObjectMeta) -> String {
@@ -240,16 +241,25 @@ impl Store for RemoteStore {
     }
 
     fn put(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<()> {
+        self.put_tagged(key, bytes, mode).map(drop)
+    }
+
+    fn put_tagged(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<Option<String>> {
         if bytes.len() <= self.site.part_size || mode == PutMode::Create {
-            return self.site.run(
-                "write",
-                key,
-                self.put_whole(&self.path(key)?, bytes.to_vec().into(), mode),
-            );
+            let path = self.path(key)?;
+            return self.site.run("write", key, self.put_whole(&path, bytes.to_vec().into(), mode));
         }
         let mut upload = self.writer(key, mode)?;
         upload.append(bytes)?;
-        upload.finish()
+        upload.finish_tagged()
+    }
+
+    fn put_if_match(&self, key: &str, bytes: &[u8], tag: &str) -> StoreResult<()> {
+        self.site.run("write", key, self.replace_tagged(&self.path(key)?, bytes.to_vec().into(), tag))
+    }
+
+    fn fenced(&self, fence: &str) -> Option<Arc<dyn Store>> {
+        Some(Arc::new(Self { fence: Some(self.locate(fence).ok()?), ..self.clone() }))
     }
 
     fn writer<'a>(&'a self, key: &str, mode: PutMode) -> StoreResult<Box<dyn ObjectWriter + 'a>> {
@@ -258,12 +268,16 @@ impl Store for RemoteStore {
 
     fn delete(&self, key: &str) -> StoreResult<()> {
         let path = self.path(key)?;
-        self.site.run("delete", key, async { present(self.client()?.objects.delete(&path).await).map(drop) })
+        self.site.run("delete", key, async {
+            self.check_fence().await?;
+            present(self.client()?.objects.delete(&path).await).map(drop)
+        })
     }
 
     fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
         let folder = self.folder(prefix)?;
         self.site.run("delete", prefix, async {
+            self.check_fence().await?;
             let objects = &self.client()?.objects;
             // A console's marker for the folder, `a/`, is listed under the name of the object `a`.
             let marker = folder.clone();
@@ -346,7 +360,7 @@ impl Store for RemoteStore {
 
     fn parent(&self) -> Option<(Arc<dyn Store>, String)> {
         let name = self.root.rsplit('/').next().filter(|name| !name.is_empty())?;
-        let mut parent = self.clone();
+        let mut parent = Self { fence: None, ..self.clone() };
         for text in [&mut parent.root, &mut parent.site.shown, &mut parent.site.canonical] {
             text.truncate(text.len().saturating_sub(name.len() + 1));
         }

@@ -10,7 +10,7 @@ use object_store::GetRange;
 use super::failure::{Cause, Failure, Tries, within};
 use super::site::Site;
 use crate::store::key::{check_key, reserve};
-use crate::store::{ByteRange, ObjectReader, StoreError, StoreErrorKind, StoreResult};
+use crate::store::{ByteRange, ObjectInfo, ObjectReader, StoreError, StoreErrorKind, StoreResult};
 
 /// The start of an answer to a read.
 pub(in crate::store) struct Reply {
@@ -83,6 +83,11 @@ impl<S: Source> ObjectReader for Pinned<'_, S> {
             return Err(StoreError::new(StoreErrorKind::Changed, site.describe(&self.key), message));
         }
         Ok(seen.map(|(size, _)| size))
+    }
+
+    fn info(&self) -> Option<ObjectInfo> {
+        let (size, version) = self.first.get()?.as_ref()?;
+        Some(ObjectInfo { tag: Some(super::bare_tag(version)), ..ObjectInfo::new(*size, None) })
     }
 }
 

@@ -1,12 +1,13 @@
 //! Writing an object in parts, with one part in memory unless more are allowed.
 
 use object_store::path::Path;
-use object_store::{Attribute, Attributes, GetOptions, MultipartUpload, PutMultipartOptions};
+use object_store::{Attribute, Attributes, GetOptions, GetResult, MultipartUpload, PutMultipartOptions};
 use tokio::task::JoinSet;
 use zarr_meta::text;
 
 use super::part::Part;
-use super::{Cause, Failure, RemoteStore};
+use super::put::Tag;
+use super::{Cause, Failure, RemoteStore, bare_tag};
 use crate::store::{ObjectWriter, PutMode, StoreResult};
 
 /// The most parts that S3 and GCS join into one object.
@@ -93,7 +94,7 @@ impl<'a> Upload<'a> {
         Ok(())
     }
 
-    async fn complete(&mut self) -> Result<(), Failure> {
+    async fn complete(&mut self) -> Result<Tag, Failure> {
         self.check()?;
         if self.parts.is_some() {
             self.ahead = 0;
@@ -106,17 +107,22 @@ impl<'a> Upload<'a> {
             };
             return self.store.put_whole(&self.path, payload, self.mode).await;
         };
-        if let Err(error) = parts.complete().await {
+        // object_store can't make this request conditional.
+        self.store.check_fence().await?;
+        let tag = match parts.complete().await {
+            Ok(put) => put.e_tag,
             // A repeat of a request that had succeeded finds no such upload.
-            let found =
-                self.store.client()?.objects.get_opts(&self.path, GetOptions::new().with_head(true)).await;
-            let mark = found.as_ref().ok().and_then(|found| found.attributes.get(&Self::mark_name()));
-            if mark.is_none_or(|mark| **mark != self.mark) {
-                return Err(error.into());
+            Err(error) => {
+                let options = GetOptions::new().with_head(true);
+                let found = self.store.client()?.objects.get_opts(&self.path, options).await;
+                let is_ours = |found: &GetResult| {
+                    found.attributes.get(&Self::mark_name()).is_some_and(|mark| **mark == self.mark)
+                };
+                found.ok().filter(is_ours).ok_or(error)?.meta.e_tag
             }
-        }
+        };
         self.parts = None;
-        Ok(())
+        Ok(tag.as_deref().map(bare_tag))
     }
 }
 
@@ -139,7 +145,11 @@ impl ObjectWriter for Upload<'_> {
         Ok(())
     }
 
-    fn finish(mut self: Box<Self>) -> StoreResult<()> {
+    fn finish(self: Box<Self>) -> StoreResult<()> {
+        self.finish_tagged().map(drop)
+    }
+
+    fn finish_tagged(mut self: Box<Self>) -> StoreResult<Tag> {
         let (site, key) = (&self.store.site, self.key.clone());
         site.run("write", &key, self.complete())
     }

@@ -1,4 +1,4 @@
-//! Where an array's cells are stored, and how they are coded.
+//! Where an array's chunks are stored, and how they are coded.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,6 +8,7 @@ use zarr_meta::limits::MAX_CHUNK_BYTES;
 use zarr_meta::{ArrayMetadata, ChunkCoord, ChunkGrid, ChunkKeyEncoding};
 
 use crate::store::Store;
+use crate::workers::EncodedChunks;
 use crate::{Error, Result};
 
 /// Calls `visit` with each index in a box, in C order, without allocating for each.
@@ -29,62 +30,33 @@ pub fn for_each_index<E>(
     }
 }
 
-/// The encoded cells of a box.
-#[derive(Debug, Default)]
-pub struct Parcel {
-    /// Their bytes.
-    pub bytes: Vec<u8>,
-    /// Where each lies in `bytes`, in C order; `None` for a cell that isn't stored.
-    pub spans: Vec<Option<Range<usize>>>,
-}
-
-impl Parcel {
-    /// Empties it, and keeps its memory.
-    pub fn clear(&mut self) {
-        self.bytes.clear();
-        self.spans.clear();
-    }
-
-    /// The bytes of the `nth` cell.
-    pub fn get(&self, nth: usize) -> Option<&[u8]> {
-        self.spans[nth].clone().map(|span| &self.bytes[span])
-    }
-
-    /// Adds a cell that is already encoded, or an absent one.
-    pub fn push(&mut self, cell: Option<&[u8]>) {
-        let start = self.bytes.len();
-        self.bytes.extend_from_slice(cell.unwrap_or_default());
-        self.spans.push(cell.map(|_| start..self.bytes.len()));
-    }
-}
-
 /// The stored form of one array.
 #[derive(Debug, Clone)]
-pub struct Chunks {
+pub struct StoredArray {
     store: Arc<dyn Store>,
     /// Empty, or ends in a slash.
     prefix: String,
     encoding: ChunkKeyEncoding,
     chain: Chain,
     objects: ChunkGrid,
-    cells: ChunkGrid,
+    chunks: ChunkGrid,
     stores_fill: bool,
 }
 
-impl Chunks {
+impl StoredArray {
     /// The chunks of the array at `path`. It reads nothing.
     pub fn new(store: Arc<dyn Store>, path: &str, metadata: &ArrayMetadata) -> Result<Self> {
         let chain = Chain::for_array(metadata)
             .map_err(|cause| Error::Codec { place: store.describe(path), cause })?;
         let objects = metadata.layout().write_grid().clone();
-        let cells = match chain.sharding() {
+        let chunks = match chain.sharding() {
             Some(sharding) => ChunkGrid::regular(objects.shape(), sharding.chunk_shape())
                 .map_err(|cause| Error::metadata(store.describe(path), cause))?,
             None => objects.clone(),
         };
         let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
         let (encoding, stores_fill) = (metadata.key_encoding(), metadata.has_null_fill());
-        Ok(Self { store, prefix, encoding, chain, objects, cells, stores_fill })
+        Ok(Self { store, prefix, encoding, chain, objects, chunks, stores_fill })
     }
 
     /// The store.
@@ -102,27 +74,27 @@ impl Chunks {
         &self.objects
     }
 
-    /// The grid of cells.
-    pub fn cells(&self) -> &ChunkGrid {
-        &self.cells
+    /// The grid of chunks.
+    pub fn chunks(&self) -> &ChunkGrid {
+        &self.chunks
     }
 
-    /// How cells lie in objects; `None` where each is one.
+    /// How chunks lie in objects; `None` where each is one.
     pub fn sharding(&self) -> Option<&Sharding> {
         self.chain.sharding()
     }
 
-    /// The codecs of a cell.
+    /// The codecs of a chunk.
     pub fn chain(&self) -> &Chain {
         self.sharding().map_or(&self.chain, Sharding::inner)
     }
 
-    /// Whether a cell of nothing but fill must be stored too.
+    /// Whether a chunk of nothing but fill must be stored too.
     pub fn stores_fill(&self) -> bool {
         self.stores_fill
     }
 
-    /// Stores cells of nothing but fill from now on.
+    /// Stores chunks of nothing but fill from now on.
     pub fn store_fill(&mut self) {
         self.stores_fill = true;
     }
@@ -137,12 +109,12 @@ impl Chunks {
 
     /// The object that has this key, if it is one of the array's. It may lie outside the grid.
     pub fn parse_key(&self, key: &str) -> Option<ChunkCoord> {
-        self.encoding.parse(key.strip_prefix(&self.prefix)?, self.cells.shape().len())
+        self.encoding.parse(key.strip_prefix(&self.prefix)?, self.chunks.shape().len())
     }
 
-    /// The declared shape of a cell.
-    pub fn cell_shape(&self, cell: &[u64]) -> Vec<u64> {
-        declared_shape(&self.cells, cell)
+    /// The declared shape of a chunk.
+    pub fn chunk_shape(&self, chunk: &[u64]) -> Vec<u64> {
+        declared_shape(&self.chunks, chunk)
     }
 
     /// The declared shape of an object.
@@ -150,15 +122,15 @@ impl Chunks {
         declared_shape(&self.objects, object)
     }
 
-    /// The objects that hold a box of cells.
-    pub fn objects_of(&self, cells: &[Range<u64>]) -> Vec<Range<u64>> {
-        let Some(sharding) = self.sharding() else { return cells.to_vec() };
-        let axes = self.objects.axes().iter().zip(sharding.chunk_shape()).zip(cells);
-        axes.map(|((axis, &edge), cells)| axis.chunks_in(cells.start * edge..cells.end * edge)).collect()
+    /// The objects that hold a box of chunks.
+    pub fn objects_of(&self, chunks: &[Range<u64>]) -> Vec<Range<u64>> {
+        let Some(sharding) = self.sharding() else { return chunks.to_vec() };
+        let axes = self.objects.axes().iter().zip(sharding.chunk_shape()).zip(chunks);
+        axes.map(|((axis, &edge), chunks)| axis.chunks_in(chunks.start * edge..chunks.end * edge)).collect()
     }
 
-    /// The cells of an object, with those that lie past the end of the array.
-    pub fn cells_of(&self, object: &[u64]) -> Vec<Range<u64>> {
+    /// The chunks of an object, with those that lie past the end of the array.
+    pub fn chunks_of(&self, object: &[u64]) -> Vec<Range<u64>> {
         let Some(sharding) = self.sharding() else { return object.iter().map(|&i| i..i + 1).collect() };
         let axes = self.objects.axes().iter().zip(sharding.chunk_shape()).zip(object);
         axes.map(|((axis, &edge), &index)| {
@@ -167,31 +139,31 @@ impl Chunks {
         .collect()
     }
 
-    /// The most bytes to accept for `count` stored cells. Other encoders may pad more than ours do.
+    /// The most bytes to accept for `count` stored chunks. Other encoders may pad more than ours do.
     pub fn encoded_limit(&self, count: u64) -> u64 {
-        let ours = self.chain().max_encoded_len(&self.cells.max_chunk_shape());
+        let ours = self.chain().max_encoded_len(&self.chunks.max_chunk_shape());
         ours.map_or(MAX_CHUNK_BYTES, |len| (len + len / 16 + 64).saturating_mul(count).saturating_add(4096))
     }
 
-    /// Decodes a cell of this declared shape. The error names it.
+    /// Decodes a chunk of this declared shape. The error names it.
     pub fn decode(
         &self,
-        (cell, shape): (&[u64], &[u64]),
+        (chunk, shape): (&[u64], &[u64]),
         encoded: &[u8],
         out: &mut [u8],
         heap: &mut Vec<u8>,
         context: &mut Context,
     ) -> Result<()> {
-        self.chain().decode(encoded, shape, out, heap, context).map_err(|cause| self.failed(cell, cause))
+        self.chain().decode(encoded, shape, out, heap, context).map_err(|cause| self.failed(chunk, cause))
     }
 
-    /// Adds a cell of this declared shape to `out`: encoded, or absent if it holds only fill.
+    /// Adds a chunk of this declared shape to `out`: encoded, or absent if it holds only fill.
     pub fn encode(
         &self,
-        (cell, shape): (&[u64], &[u64]),
+        (chunk, shape): (&[u64], &[u64]),
         elements: &[u8],
         heap: &[u8],
-        out: &mut Parcel,
+        out: &mut EncodedChunks,
         context: &mut Context,
     ) -> Result<()> {
         let (chain, start) = (self.chain(), out.bytes.len());
@@ -201,26 +173,26 @@ impl Chunks {
         }
         chain
             .encode(elements, heap, shape, &mut out.bytes, context)
-            .map_err(|cause| self.failed(cell, cause))?;
+            .map_err(|cause| self.failed(chunk, cause))?;
         out.spans.push(Some(start..out.bytes.len()));
         Ok(())
     }
 
-    /// The path or URL of a cell, for messages.
-    pub fn describe(&self, cell: &[u64]) -> String {
-        let cells: Vec<_> = cell.iter().map(|&index| index..index + 1).collect();
-        let object: Vec<_> = self.objects_of(&cells).iter().map(|range| range.start).collect();
+    /// The path or URL of a chunk, for messages.
+    pub fn describe(&self, chunk: &[u64]) -> String {
+        let chunks: Vec<_> = chunk.iter().map(|&index| index..index + 1).collect();
+        let object: Vec<_> = self.objects_of(&chunks).iter().map(|range| range.start).collect();
         let place = self.store.describe(&self.key(&object));
         if self.sharding().is_none() {
             return place;
         }
-        let inner: Vec<_> = cell.iter().zip(self.cells_of(&object)).map(|(i, all)| i - all.start).collect();
+        let inner: Vec<_> = chunk.iter().zip(self.chunks_of(&object)).map(|(i, all)| i - all.start).collect();
         format!("{place}, inner chunk {inner:?}")
     }
 
-    /// A codec's failure on a cell.
-    pub fn failed(&self, cell: &[u64], cause: zarr_codecs::Error) -> Error {
-        Error::Codec { place: self.describe(cell), cause }
+    /// A codec's failure on a chunk.
+    pub fn failed(&self, chunk: &[u64], cause: zarr_codecs::Error) -> Error {
+        Error::Codec { place: self.describe(chunk), cause }
     }
 }
 

@@ -1,29 +1,29 @@
-//! Adding lanes while a local disk keeps the others waiting.
+//! Adding workers while a local disk keeps the others waiting.
 //!
-//! From the page cache, a lane for each core is fastest. From a cold disk or a network file system it leaves
-//! the cores idle. Nothing says which a folder is, so the pace follows the processor time that a run gets.
+//! From the page cache, a worker for each core is fastest. From a cold disk or a network file system it leaves
+//! the cores idle. Nothing says which a folder is, so the scaler follows the processor time that a run gets.
 
 use std::time::{Duration, Instant};
 
 /// Long beside the scheduler's tick, and short beside a job that is worth speeding up.
 const PERIOD: Duration = Duration::from_millis(50);
 
-pub(super) struct Pace {
+pub(super) struct WorkerScaler {
     threads: usize,
-    /// Reserve lanes that are running, and the most that may.
+    /// Reserve workers that are running, and the most that may.
     running: usize,
     most: usize,
     since: (Instant, Duration),
 }
 
-impl Pace {
+impl WorkerScaler {
     /// `None` if there is nothing to adjust, or no clock to do it by.
     pub(super) fn new(threads: usize, most: usize) -> Option<Self> {
         let since = (most > 0).then(|| Some((Instant::now(), processor_time()?)))??;
         Some(Self { threads, running: 0, most, since })
     }
 
-    /// The number of lanes to start, or -1 to end one.
+    /// The number of workers to start, or -1 to end one.
     pub(super) fn change(&mut self) -> isize {
         let elapsed = self.since.0.elapsed();
         let Some(used) = (elapsed >= PERIOD).then(processor_time).flatten() else { return 0 };
@@ -64,13 +64,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lanes_follow_the_waiting_and_stay_within_their_limit() {
-        let mut pace = Pace { threads: 2, running: 0, most: 12, since: (Instant::now(), Duration::ZERO) };
-        // Each lane computes for a share of its time, and waits for the rest.
+    fn workers_follow_the_waiting_and_stay_within_their_limit() {
+        let mut scaler =
+            WorkerScaler { threads: 2, running: 0, most: 12, since: (Instant::now(), Duration::ZERO) };
+        // Each worker computes for a share of its time, and waits for the rest.
         for (share, settled) in [(1.0, 0..=0), (0.25, 4..=5), (0.01, 12..=12), (0.5, 1..=1), (1.0, 0..=0)] {
-            let mut reserve = pace.running as isize;
+            let mut reserve = scaler.running as isize;
             for _ in 0..20 {
-                reserve += pace.adjust(f64::min(2.0, share * (2 + reserve) as f64));
+                reserve += scaler.adjust(f64::min(2.0, share * (2 + reserve) as f64));
             }
             assert!(settled.contains(&reserve), "{share}: {reserve}");
         }

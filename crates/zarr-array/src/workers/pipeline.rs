@@ -1,19 +1,14 @@
 //! A parallel loop in which waiting for a store and computing are bounded separately.
 
+use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use rayon::{Scope, ThreadPool, ThreadPoolBuilder};
 use zarr_codecs::Context;
 
-use super::pace::Pace;
-use super::{Cores, Parcel};
-use crate::store::Store;
-
-/// Locks a mutex. A panic on another thread is passed on by whoever joins it, not through the lock.
-pub fn lock<T: ?Sized>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+use super::scaler::WorkerScaler;
+use super::{EncodedChunks, Semaphore, lock};
 
 /// What computing needs, reused from item to item. There are as many as threads.
 #[derive(Default)]
@@ -26,29 +21,29 @@ pub struct Workspace {
     pub heap: Vec<u8>,
 }
 
-/// One request's worth of buffers, and the way to a processor.
-pub struct Lane<'a> {
+/// A thread's buffers for one request, and its way to a processor.
+pub struct Worker<'a> {
     /// Bytes from a store.
-    pub input: Parcel,
+    pub input: EncodedChunks,
     /// Bytes for a store.
-    pub output: Parcel,
+    pub output: EncodedChunks,
     /// Runs the work between the two.
-    pub cpu: Cpu<'a>,
+    pub permit: ComputePermit<'a>,
 }
 
 /// Lends out a [`Workspace`].
-pub struct Cpu<'a> {
+pub struct ComputePermit<'a> {
     pipeline: &'a Pipeline,
-    /// Kept for the whole run where lanes don't outnumber threads, which saves the lock.
+    /// Kept for the whole run where workers don't outnumber threads, which saves the lock.
     own: Option<Workspace>,
 }
 
-impl Cpu<'_> {
-    /// Runs `work` once a processor is free. It should not wait for a remote store or another lane.
+impl ComputePermit<'_> {
+    /// Runs `work` once a processor is free. It should not wait for a remote store or another worker.
     pub fn compute<R>(&mut self, work: impl FnOnce(&mut Workspace) -> R) -> R {
         let pipeline = self.pipeline;
-        let _turn = self.own.is_none().then(|| pipeline.cores.take());
-        let _shared_turn = pipeline.shared_cores.as_ref().map(|cores| cores.take());
+        let _turn = self.own.is_none().then(|| pipeline.cores.take(1));
+        let _shared_turn = pipeline.shared_cores.as_ref().map(|cores| cores.take(1));
         if let Some(workspace) = &mut self.own {
             return work(workspace);
         }
@@ -62,23 +57,23 @@ impl Cpu<'_> {
 #[derive(Default)]
 struct Spare {
     workspaces: Vec<Workspace>,
-    parcels: Vec<(Parcel, Parcel)>,
+    buffers: Vec<(EncodedChunks, EncodedChunks)>,
 }
 
-/// Runs items on lanes, of which only `threads` compute at once. It keeps their buffers between runs, and
+/// Runs items on workers, of which only `threads` compute at once. It keeps their buffers between runs, and
 /// several threads may run on it at once.
 pub struct Pipeline {
     threads: usize,
-    lanes: usize,
-    reserve_lanes: usize,
+    workers: usize,
+    reserve_workers: usize,
     spare: Mutex<Spare>,
-    cores: Cores,
-    shared_cores: Option<Arc<Cores>>,
+    cores: Semaphore,
+    shared_cores: Option<Arc<Semaphore>>,
 }
 
 impl std::fmt::Debug for Pipeline {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "Pipeline({} threads, {} lanes)", self.threads, self.lanes)
+        write!(f, "Pipeline({} threads, {} workers)", self.threads, self.workers)
     }
 }
 
@@ -90,35 +85,30 @@ impl Pipeline {
         *THREADS
     }
 
-    /// At most `lanes` items in hand, and `threads` of them computing.
-    pub fn new(threads: usize, lanes: usize) -> Self {
-        let lanes = lanes.max(1);
-        let threads = threads.clamp(1, lanes);
-        let cores = Cores::new(threads);
-        Self { threads, lanes, reserve_lanes: 0, spare: Mutex::default(), cores, shared_cores: None }
+    /// At most `workers` items in hand, and `threads` of them computing.
+    pub fn new(threads: usize, workers: usize) -> Self {
+        let workers = workers.max(1);
+        let threads = threads.clamp(1, workers);
+        let cores = Semaphore::new(threads as u64);
+        Self { threads, workers, reserve_workers: 0, spare: Mutex::default(), cores, shared_cores: None }
     }
 
     /// Also takes turns on `cores`, which other pipelines share.
     #[must_use]
-    pub fn sharing(self, cores: Option<Arc<Cores>>) -> Self {
+    pub fn sharing(self, cores: Option<Arc<Semaphore>>) -> Self {
         Self { shared_cores: cores, ..self }
     }
 
-    /// Allows so many more lanes, each with a workspace of its own, while the first leave processors idle. It has
-    /// no effect where lanes already outnumber threads.
+    /// Allows so many more workers, each with a workspace of its own, while the first leave processors idle. It has
+    /// no effect where workers already outnumber threads.
     #[must_use]
-    pub fn with_reserve(self, lanes: usize) -> Self {
-        Self { reserve_lanes: if self.lanes == self.threads { lanes } else { 0 }, ..self }
+    pub fn with_reserve(self, workers: usize) -> Self {
+        Self { reserve_workers: if self.workers == self.threads { workers } else { 0 }, ..self }
     }
 
-    /// A thread for each processor, and a lane more for each request that the store wants in flight.
-    pub fn for_store(store: &dyn Store) -> Self {
-        Self::new(Self::default_threads(), Self::default_threads() + store.profile().requests)
-    }
-
-    /// The number of lanes.
-    pub fn lanes(&self) -> usize {
-        self.lanes
+    /// The number of workers.
+    pub fn workers(&self) -> usize {
+        self.workers
     }
 
     /// Frees the kept buffers that are larger than `bytes`.
@@ -127,16 +117,15 @@ impl Pipeline {
         spare
             .workspaces
             .retain(|workspace| workspace.elements.capacity() + workspace.heap.capacity() <= bytes);
-        spare.parcels.retain(|(input, output)| input.bytes.capacity() + output.bytes.capacity() <= bytes);
+        spare.buffers.retain(|(input, output)| input.bytes.capacity() + output.bytes.capacity() <= bytes);
     }
 
-    /// Calls `work` on each item, until the first error. Items are taken in order, each only when a lane is
-    /// free for it, so the iterator may wait for earlier items to finish. A single item, as the iterator's
-    /// size hint tells, runs on the calling thread alone.
+    /// Calls `work` on each item, until the first error. Items are taken in order, each only when a worker is
+    /// free for it. A single item, as the iterator's size hint tells, runs on the calling thread alone.
     pub fn run<I, E>(
         &self,
         items: I,
-        work: impl Fn(I::Item, &mut Lane<'_>) -> Result<(), E> + Sync,
+        work: impl Fn(I::Item, &mut Worker<'_>) -> Result<(), E> + Sync,
     ) -> Result<(), E>
     where
         I: Iterator + Send,
@@ -144,14 +133,14 @@ impl Pipeline {
     {
         let mut items = items.fuse();
         let Some(first) = items.next() else { return Ok(()) };
-        let helpers = self.lanes - 1 + self.reserve_lanes;
+        let helpers = self.workers - 1 + self.reserve_workers;
         let alone = helpers == 0 || items.size_hint().1 == Some(0);
         let run = Run {
             pipeline: self,
             queue: Mutex::new(Queue {
                 items,
-                unstarted: self.lanes - 1,
-                pace: Pace::new(self.threads, self.reserve_lanes),
+                unstarted: self.workers - 1,
+                scaler: WorkerScaler::new(self.threads, self.reserve_workers),
             }),
             work: &work,
             stopped: AtomicBool::new(false),
@@ -161,23 +150,39 @@ impl Pipeline {
             Some(pool) => {
                 pool.threads.in_place_scope(|scope| {
                     run.recruit(&mut lock(&run.queue).unstarted, scope);
-                    run.lane(Some(first), Some(scope));
+                    run.worker(Some(first), Some(scope));
                 });
                 pool.give_back();
             }
-            None => run.lane(Some(first), None),
+            None => run.worker(Some(first), None),
         }
         lock(&run.failure).take().map_or(Ok(()), Err)
     }
+
+    /// Has every worker call `step` again and again, until one call breaks or fails. It suits work that a
+    /// scheduler hands out, where a step may wait for the steps of other workers.
+    pub fn repeat<E: Send>(
+        &self,
+        step: impl Fn(&mut Worker<'_>) -> Result<ControlFlow<()>, E> + Sync,
+    ) -> Result<(), E> {
+        let has_ended = AtomicBool::new(false);
+        let turns = std::iter::repeat(()).take_while(|()| !has_ended.load(Ordering::Relaxed));
+        self.run(turns, |(), worker| {
+            if step(worker)?.is_break() {
+                has_ended.store(true, Ordering::Relaxed);
+            }
+            Ok(())
+        })
+    }
 }
 
-type Work<'a, T, E> = dyn Fn(T, &mut Lane<'_>) -> Result<(), E> + Sync + 'a;
+type Work<'a, T, E> = dyn Fn(T, &mut Worker<'_>) -> Result<(), E> + Sync + 'a;
 
 struct Queue<I> {
     items: I,
-    /// Lanes that may start.
+    /// Workers that may start.
     unstarted: usize,
-    pace: Option<Pace>,
+    scaler: Option<WorkerScaler>,
 }
 
 struct Run<'a, I: Iterator, E> {
@@ -189,50 +194,50 @@ struct Run<'a, I: Iterator, E> {
 }
 
 impl<I: Iterator + Send, E: Send> Run<'_, I, E> {
-    /// Lanes start as items turn up, so a read of three chunks doesn't wake sixty threads.
+    /// Workers start as items turn up, so a read of three chunks doesn't wake sixty threads.
     fn recruit<'s>(&'s self, unstarted: &mut usize, scope: &Scope<'s>) {
         for _ in 0..2.min(*unstarted) {
             *unstarted -= 1;
-            scope.spawn(|scope| self.lane(None, Some(scope)));
+            scope.spawn(|scope| self.worker(None, Some(scope)));
         }
     }
 
     fn next<'s>(&'s self, scope: Option<&Scope<'s>>) -> Option<I::Item> {
-        let Queue { items, unstarted, pace } = &mut *lock(&self.queue);
-        if let Some(pace) = pace.as_mut().filter(|_| scope.is_some()) {
-            // With no unstarted lane to call off, this one ends.
-            *unstarted = unstarted.checked_add_signed(pace.change())?;
+        let Queue { items, unstarted, scaler } = &mut *lock(&self.queue);
+        if let Some(scaler) = scaler.as_mut().filter(|_| scope.is_some()) {
+            // With no unstarted worker to call off, this one ends.
+            *unstarted = unstarted.checked_add_signed(scaler.change())?;
         }
         let item = (!self.stopped.load(Ordering::Relaxed)).then(|| items.next())??;
         scope.inspect(|scope| self.recruit(unstarted, scope));
         Some(item)
     }
 
-    fn lane<'s>(&'s self, first: Option<I::Item>, scope: Option<&Scope<'s>>) {
+    fn worker<'s>(&'s self, first: Option<I::Item>, scope: Option<&Scope<'s>>) {
         let mut item = first.or_else(|| self.next(scope));
         if item.is_none() {
             return;
         }
         let pipeline = self.pipeline;
         let mut spare = lock(&pipeline.spare);
-        let (input, output) = spare.parcels.pop().unwrap_or_default();
-        let own = (pipeline.lanes == pipeline.threads).then(|| spare.workspaces.pop().unwrap_or_default());
+        let (input, output) = spare.buffers.pop().unwrap_or_default();
+        let own = (pipeline.workers == pipeline.threads).then(|| spare.workspaces.pop().unwrap_or_default());
         drop(spare);
-        let mut lane = Lane { input, output, cpu: Cpu { pipeline, own } };
+        let mut worker = Worker { input, output, permit: ComputePermit { pipeline, own } };
         while let Some(taken) = item {
-            if let Err(error) = (self.work)(taken, &mut lane) {
+            if let Err(error) = (self.work)(taken, &mut worker) {
                 self.stopped.store(true, Ordering::Relaxed);
                 lock(&self.failure).get_or_insert(error);
             }
             item = self.next(scope);
         }
         let mut spare = lock(&pipeline.spare);
-        spare.parcels.push((lane.input, lane.output));
-        spare.workspaces.extend(lane.cpu.own);
+        spare.buffers.push((worker.input, worker.output));
+        spare.workspaces.extend(worker.permit.own);
     }
 }
 
-/// Threads that one run has to itself. Lanes block, so sharing a pool, or the caller's, could deadlock.
+/// Threads that one run has to itself. Workers block, so sharing a pool, or the caller's, could deadlock.
 struct Pool {
     threads: ThreadPool,
     process: u32,
@@ -253,7 +258,7 @@ impl Pool {
                 return Some(idle.remove(at));
             }
         }
-        let builder = ThreadPoolBuilder::new().num_threads(size).thread_name(|i| format!("zgrid-lane-{i}"));
+        let builder = ThreadPoolBuilder::new().num_threads(size).thread_name(|i| format!("zgrid-worker-{i}"));
         Some(Self { threads: builder.build().ok()?, process })
     }
 
