@@ -220,11 +220,10 @@ impl Fault {
             (401 | 403, _) if cause == Cause::Lasting => message += "; check the credentials",
             _ => {}
         }
-        let is_denied = matches!(status.as_u16(), 401 | 403);
-        Failure::new(cause, message).with_kind(if is_denied {
-            StoreErrorKind::Denied
-        } else {
-            StoreErrorKind::Io
+        Failure::new(cause, message).with_kind(match status.as_u16() {
+            401 | 403 => StoreErrorKind::Denied,
+            501 => StoreErrorKind::Unsupported,
+            _ => StoreErrorKind::Io,
         })
     }
 }
