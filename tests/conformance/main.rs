@@ -4,4 +4,5 @@
 mod corpus;
 mod failures;
 mod hashes;
+mod released_names;
 mod transfers;

@@ -3,7 +3,7 @@
 //! All build in the dev profile with the features of a plain `cargo test`, so each dependency is compiled
 //! once, and checked once more for clippy.
 
-use crate::shell::{Result, Temporary, command, output, root, run, target};
+use crate::shell::{Result, Temporary, command, output, root, run, target, zgrid};
 use crate::{minio, python};
 
 pub(crate) fn lint(_: &[&str]) -> Result {
@@ -69,6 +69,5 @@ pub(crate) fn test(arguments: &[&str]) -> Result {
 pub(crate) fn interop(arguments: &[&str]) -> Result {
     // `cargo build` would resolve features without the dev-dependencies, and compile much of the tree again.
     run(command("cargo").args(["test", "--no-run", "--quiet"]))?;
-    let zgrid = target().join("debug/zgrid").with_extension(std::env::consts::EXE_EXTENSION);
-    minio::serve(python::tool("pytest")?.args(["-q", "tests/interop"]).args(arguments).env("ZGRID", zgrid))
+    minio::serve(python::tool("pytest")?.args(["-q", "tests/interop"]).args(arguments).env("ZGRID", zgrid()))
 }

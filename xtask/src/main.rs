@@ -5,10 +5,12 @@
 
 mod bench;
 mod checks;
+mod compat;
 mod install;
 mod minio;
 mod package;
 mod python;
+mod semver;
 mod shell;
 
 use std::process::ExitCode;
@@ -24,6 +26,7 @@ usage: cargo xtask TASK
     test                `cargo test`, with an S3 server
     interop [ARGS]      zarr-python, xarray and TensorStore read what zgrid wrote; ARGS go to pytest
     python [ARGS]       the Python package's tests, on a debug build and an S3 server; ARGS go to pytest
+    compat [PART]       what the release stored or offered still works; a PART is stored or crates
   wheel                 build the sdist, and a release wheel from that, in target/wheels
   install [ROUTE]...    install the last commit elsewhere and run a job: cargo-git, crates, wheel, pip-git
   minio -- COMMAND      run a command with an S3 server, whose address is in ZGRID_TEST_S3
@@ -37,12 +40,14 @@ const STEPS: &[(&str, Step)] = &[
     ("test", checks::test),
     ("interop", checks::interop),
     ("python", package::test),
+    ("compat", compat::compat),
 ];
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     let arguments: Vec<&str> = arguments.iter().map(String::as_str).collect();
     let outcome = match arguments[..] {
+        _ if semver::is_called_as_rustdoc() => semver::rustdoc(&arguments),
         ["ci", ref rest @ ..] => ci(rest),
         ["minio", "--", program, ref rest @ ..] => minio::serve(command(program).args(rest)),
         ["bench", ref rest @ ..] => bench::bench(rest),

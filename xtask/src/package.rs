@@ -7,9 +7,18 @@ use std::path::{Path, PathBuf};
 use crate::shell::{Result, command, root, run, target};
 use crate::{minio, python};
 
+pub(crate) fn test(arguments: &[&str]) -> Result {
+    let source = build_in_place()?;
+    minio::serve(
+        python::tool("pytest")?.args(["-q", "crates/python/tests"]).args(arguments).env("PYTHONPATH", source),
+    )
+}
+
+/// Builds the command and the package, and returns the folder to import the package from.
+///
 /// maturin would resolve other features than `cargo test`, and compile the whole tree again. So cargo builds
 /// the module, and it goes where `maturin develop` would put it.
-pub(crate) fn test(arguments: &[&str]) -> Result {
+pub(crate) fn build_in_place() -> Result<PathBuf> {
     run(command("cargo").args([
         "build",
         "--quiet",
@@ -24,9 +33,7 @@ pub(crate) fn test(arguments: &[&str]) -> Result {
     // A Python that has the old one loaded must go on seeing that.
     let _ = fs::remove_file(&module);
     fs::copy(target().join(format!("debug/{DLL_PREFIX}zgrid_native{DLL_SUFFIX}")), module)?;
-    minio::serve(
-        python::tool("pytest")?.args(["-q", "crates/python/tests"]).args(arguments).env("PYTHONPATH", source),
-    )
+    Ok(source)
 }
 
 pub(crate) fn wheel() -> Result {

@@ -16,6 +16,11 @@ pub(crate) fn target() -> PathBuf {
     root().join(std::env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into()))
 }
 
+/// The debug build of the command.
+pub(crate) fn zgrid() -> PathBuf {
+    target().join("debug/zgrid").with_extension(std::env::consts::EXE_EXTENSION)
+}
+
 /// A command that runs at the top of the repository.
 pub(crate) fn command(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
