@@ -72,3 +72,67 @@ def test_times_that_the_archive_cannot_hold_are_refused(tmp_path, old, step):
     steps(12, 4, step).drop_vars("bounds").to_zarr(tmp_path / "new")
     done = roll(tmp_path)
     assert done.returncode == 1 and "write it with the repository's encoding" in done.stderr
+
+
+def save(folder, old, new, old_encoding=None, new_encoding=None):
+    old.to_zarr(folder / "old", encoding=old_encoding)
+    new.to_zarr(folder / "new", encoding=new_encoding)
+
+
+def rolled(folder):
+    subprocess.run(command("repo", "export", "repo", "rolled"), cwd=folder, check=True)
+    return xr.open_zarr(folder / "rolled")
+
+
+def series(count, freq="6h", calendar="standard"):
+    time = xr.date_range("2020-02-26", periods=count, freq=freq, calendar=calendar, use_cftime=True)
+    lat = ("y", "x"), np.arange(4.0).reshape(2, 2)
+    values = np.arange(4 * count, dtype="i1").reshape(-1, 2, 2)
+    return xr.Dataset({"t": (("time", "y", "x"), values)}, {"time": time, "lat": lat, "height": 2.0})
+
+
+@pytest.mark.parametrize("calendar", ["julian", "noleap", "all_leap", "360_day"])
+def test_every_calendar_rolls_in_once(tmp_path, calendar):
+    data = series(20, calendar=calendar)
+    save(tmp_path, data.isel(time=slice(16)), data.isel(time=slice(16, None)), {"time": {"dtype": "u2"}})
+    done = roll(tmp_path)
+    first, last = (time.strftime("%Y-%m-%dT%H:%M") for time in data.time.values[[16, -1]])
+    assert (done.returncode, done.stderr) == (0, "") and f"({first} to {last})" in done.stdout
+    xr.testing.assert_identical(rolled(tmp_path), data.isel(time=slice(4, None)))
+    again = subprocess.run(done.args, cwd=tmp_path, capture_output=True, text=True, check=False)
+    assert again.returncode == 1 and "doesn't go on" in again.stderr
+
+
+@pytest.mark.parametrize(("freq", "skipped"), [("6h", 1), ("MS", 1), ("MS", 0)])
+def test_a_gap_is_a_warning(tmp_path, freq, skipped):
+    data = series(13 + skipped, freq)
+    save(tmp_path, data.isel(time=slice(12)), data.isel(time=[-1]))
+    done = roll(tmp_path)
+    assert done.returncode == 0 and ("leaves a gap" in done.stderr) == bool(skipped)
+
+
+@pytest.mark.parametrize(
+    ("change", "problem"),
+    [
+        (lambda new: new.assign_coords(height=10.0), "it has 10.0, not 2.0"),
+        (lambda new: new.assign_coords(lat=new.lat.where(new.lat < 3, 9)), "9.0 at [1, 1]"),
+        (lambda new: new.assign(t=(new.t * 0 - 56).assign_attrs(_Unsigned="true")), "200 can't be stored"),
+        (lambda new: new.assign(t=new.t + 0.5), "16.5 can't be stored as int8"),
+        (lambda new: new.convert_calendar("noleap"), "noleap calendar"),
+    ],
+)
+def test_data_that_means_something_else_is_refused(tmp_path, change, problem):
+    data = series(5)
+    save(tmp_path, data.isel(time=slice(4)), change(data.isel(time=[4])))
+    done = roll(tmp_path)
+    assert done.returncode == 1 and problem in done.stderr
+
+
+def test_values_in_another_encoding_are_converted(tmp_path):
+    data = series(5, calendar="noleap")
+    data["t"] = data.t.where(data.t % 3 > 0).astype("f8")
+    old = {"t": {"dtype": "i2", "scale_factor": 0.5, "_FillValue": -1}}
+    new = {"t": {"dtype": "u1", "add_offset": 10.0, "_FillValue": 255}}
+    save(tmp_path, data.isel(time=slice(4)), data.isel(time=[4]), old, new)
+    assert roll(tmp_path).returncode == 0
+    xr.testing.assert_identical(rolled(tmp_path), data.isel(time=slice(1, None)))

@@ -9,6 +9,7 @@ mod allocator;
 mod arguments;
 mod check;
 mod completions;
+mod dates;
 mod failure;
 mod info;
 mod output;

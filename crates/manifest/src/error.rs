@@ -60,6 +60,12 @@ pub enum Error {
     InDoubt(StoreError),
 }
 
+impl From<zarr_dataset::Error> for Error {
+    fn from(error: zarr_dataset::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
 struct List<'a>(&'a [Conflict]);
 
 impl fmt::Display for List<'_> {

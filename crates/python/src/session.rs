@@ -1,7 +1,7 @@
 //! Sessions: changes, moves, commits and forks.
 
-use grid_introspect::ChunkCoord;
 use grid_introspect::repo::{self, CommitOptions, Roll};
+use grid_introspect::{ChunkCoord, Group};
 use pyo3::prelude::*;
 
 use crate::convert;
@@ -125,6 +125,22 @@ impl Session {
         let (mut forward, mut backward) = (rule(forward), backward.map(rule));
         py.detach(|| {
             self.0.try_reindex_array::<Failure>(path, &mut forward, backward.as_mut().map(|rule| rule as _))
+        })
+    }
+
+    /// Fails unless `length` steps with the coordinates in `new` can be rolled in or appended. Gives warnings.
+    fn check_fit(
+        &self,
+        py: Python<'_>,
+        group: String,
+        dimension: String,
+        new: &Store,
+        length: u64,
+        is_roll: bool,
+    ) -> Result<Vec<String>> {
+        let new = new.0.clone();
+        self.run(py, move |session| {
+            session.check_fit(&group, &dimension, &Group::open(new, "")?, length, is_roll)
         })
     }
 

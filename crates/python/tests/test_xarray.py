@@ -97,3 +97,42 @@ def test_a_roll_refuses_what_would_give_wrong_values(session):
 def test_to_zarr_on_a_cluster_raises(repo, client):
     with pytest.raises(zgrid.ReadOnlyError, match="pickled copy"):
         days(0, 2).chunk(time=4).to_zarr(repo.writable_session("main").store, consolidated=False)
+
+
+@pytest.mark.parametrize("how", ["roll_dim", "append_dim"])
+def test_rolls_and_appends_share_one_check(session, how):
+    def on_grid(dataset, height=2.0, north=0.0):
+        return dataset.assign_coords(height=height, lat=(("y", "x"), north + np.arange(6.0).reshape(2, 3)))
+
+    packing = {"chunks": (4, 3), "dtype": "i2", "scale_factor": 0.25, "_FillValue": -1}
+    # An int32 of these runs out on 2026-01-19.
+    seconds = {"units": "seconds since 1958-01-01", "dtype": "i4"}
+    to_session(on_grid(days(13, 3)), session, encoding={"temp": packing, "time": seconds})
+    session.commit("Three days")
+    today = on_grid(days(16, 1))
+    for wrong, problem in [
+        (today.drop_vars("wind"), "'wind' .* too"),
+        (today.assign(more=today.temp), "'more' is not stored"),
+        (on_grid(days(16, 1), height=10.0), "'height' differs.*10.0, not 2.0"),
+        (on_grid(days(16, 1), north=1.0), r"'lat' differs.*at \[0, 0\]"),
+        (on_grid(days(15, 1)), "2026-01-16 would follow 2026-01-16T18:00"),
+        (on_grid(days(16, 3)), "2026-01-19T06:00 can't be stored as int32"),
+        (today.assign(temp=today.temp + 9000), "'temp' has values that its stored type"),
+        (today.assign(temp=today.temp.chunk() + 9000), "'temp' has values that its stored type"),
+        (today.assign(temp=today.temp * 0 - 0.25), "'temp' has values that its stored type"),
+        (today.assign(wind=today.wind * np.nan), "'wind' has missing values"),
+    ]:
+        with pytest.raises(zgrid.InvalidError, match=problem):
+            to_session(wrong, session, **{how: "time"})
+    assert not session.has_uncommitted_changes
+    late = on_grid(days(17, 1)).transpose("x", "y", "time")
+    with pytest.warns(UserWarning, match="gap .* between 2026-01-16T18:00 and 2026-01-18"):
+        to_session(late, session, **{how: "time"})
+    xr.testing.assert_equal(read(session).isel(time=slice(-4, None)), on_grid(days(17, 1)))
+
+
+def test_a_region_refuses_times_that_would_wrap(session):
+    seen = xr.Dataset({"seen": ("x", pd.date_range("2026-01-01", periods=2))})
+    to_session(seen, session, encoding={"seen": {"units": "seconds since 1958-01-01", "dtype": "i4"}})
+    with pytest.raises(zgrid.InvalidError, match="can't hold"):
+        to_session(seen + np.timedelta64(30, "D"), session, region={"x": slice(0, 2)})

@@ -1,6 +1,7 @@
 //! Which arrays are coordinates, bounds and grid mappings, and which belong to a variable.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 
 use zarr_meta::{ArrayMetadata, Attributes, DataType};
 
@@ -119,6 +120,13 @@ impl<'a> Dataset<'a> {
     /// Each array's path and metadata, in the order of the paths.
     pub fn arrays(&self) -> impl Iterator<Item = (&'a str, &'a ArrayMetadata)> + '_ {
         self.arrays.iter().map(|(&path, &array)| (path, array))
+    }
+
+    /// The paths of the arrays in a group, and in those below it.
+    pub(crate) fn below(&self, group: &str) -> impl Iterator<Item = &'a str> + use<'a, '_> {
+        let prefix = join(group, "");
+        let from = self.arrays.range::<str, _>((Bound::Included(prefix.as_str()), Bound::Unbounded));
+        from.map(|(&path, _)| path).take_while(move |path| path.starts_with(&prefix))
     }
 
     /// The array at a path.

@@ -15,9 +15,13 @@
 //! # Ok::<(), zarr_dataset::Error>(())
 //! ```
 
+#[doc(hidden)]
+pub mod copy;
 mod dataset;
 mod encoding;
 mod error;
+#[doc(hidden)]
+pub mod fit;
 mod time;
 
 pub use dataset::{Dataset, Role};

@@ -147,7 +147,8 @@ impl ArrayMetadata {
         &mut self.attributes
     }
 
-    /// A name or `None` for each axis. In v2 they come from xarray's `_ARRAY_DIMENSIONS` attribute.
+    /// A name or `None` for each axis. In v2 they come from xarray's `_ARRAY_DIMENSIONS` attribute, or from
+    /// NCZarr's references to dimensions.
     pub fn dimension_names(&self) -> Vec<Option<&str>> {
         if let Some(names) = &self.image_axes {
             return names.iter().map(|name| Some(name.as_str())).collect();
@@ -158,7 +159,7 @@ impl ArrayMetadata {
             (None, Some(names)) => {
                 names.as_array().map(|names| names.iter().map(|name| name.as_str()).collect())
             }
-            (None, None) => None,
+            (None, None) => crate::nczarr::dimension_names(&self.attributes, &self.extra),
         };
         names.filter(|names| names.len() == rank).unwrap_or_else(|| vec![None; rank])
     }

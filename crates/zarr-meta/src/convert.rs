@@ -57,7 +57,9 @@ impl ArrayMetadata {
             ));
         }
         let is_named = self.attributes.get(ARRAY_DIMENSIONS).and_then(Value::as_array).map(Vec::len);
-        let is_named = is_named == Some(self.shape().len());
+        let is_named = is_named
+            .or_else(|| Some(crate::nczarr::dimension_names(&self.attributes, &self.extra)?.len()))
+            == Some(self.shape().len());
         self.dimension_names = (is_named || self.image_axes.is_some()).then(|| self.owned_names());
         if is_named {
             self.attributes.shift_remove(ARRAY_DIMENSIONS);

@@ -32,6 +32,7 @@ pub mod json;
 mod key;
 mod layout;
 pub mod limits;
+mod nczarr;
 mod node;
 mod numpy;
 mod ome;

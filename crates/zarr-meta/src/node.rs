@@ -64,6 +64,12 @@ impl GroupMetadata {
         &mut self.attributes
     }
 
+    /// The name of each dimension that an NCZarr group declares, and its length, to change.
+    #[doc(hidden)]
+    pub fn nczarr_lengths_mut(&mut self) -> Vec<(&str, &mut Value)> {
+        crate::nczarr::lengths_mut(self.attributes.iter_mut().chain(&mut self.extra))
+    }
+
     /// The same attributes in a given version of Zarr, without consolidated metadata.
     #[must_use]
     pub fn into_format(self, format: ZarrFormat) -> Self {

@@ -5,6 +5,7 @@ use grid_introspect::meta::text;
 use grid_introspect::{ChunkCoord, ChunkGrid, GridAxis, StoredSize};
 
 use super::{Described, attributes_section, picture, shortened};
+use crate::dates;
 use crate::output::axis_name;
 use crate::table::Table;
 
@@ -38,6 +39,13 @@ fn facts(place: &str, array: &Described) -> Table {
         )
         .field("codecs", codecs.join(" → "))
         .field("first key", metadata.key_encoding().key(&ChunkCoord::from(vec![0; metadata.shape().len()])));
+    for &(axis, ends) in &array.dates {
+        let steps = format!("{} 0:{}", axis_name(metadata, axis), metadata.shape()[axis]);
+        table.field(
+            "dates",
+            format_args!("{steps} is {}, in the {} calendar", dates::span(ends), ends[0].calendar()),
+        );
+    }
     if let Some(stored @ StoredSize { bytes, .. }) = array.stored {
         let share = array.bytes().filter(|&all| all > 0).map(|all| 100.0 * bytes as f64 / all as f64);
         let share = share.map(|share| format!(" ({share:.1}% of its size)")).unwrap_or_default();

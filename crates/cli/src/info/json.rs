@@ -1,5 +1,6 @@
 //! `zgrid info --json`. Scripts depend on these names.
 
+use grid_introspect::dataset::Time;
 use grid_introspect::meta::json::{self, Value, json};
 use grid_introspect::{CodecSpec, GroupMetadata, Run};
 
@@ -37,6 +38,13 @@ pub(super) fn array(array: &Described) -> Value {
         "codecs": metadata.codecs().iter().map(CodecSpec::to_json).collect::<Value>(),
         "attributes": metadata.attributes(),
     });
+    if !array.dates.is_empty() {
+        let entry = |&(axis, [first, last]): &(usize, [Time; 2])| {
+            let calendar = first.calendar().name();
+            json!({"axis": axis, "first": first.to_string(), "last": last.to_string(), "calendar": calendar})
+        };
+        document["dates"] = array.dates.iter().map(entry).collect();
+    }
     if let Some(stored) = array.stored {
         document["stored_objects"] = stored.objects.into();
         document["stored_bytes"] = stored.bytes.into();

@@ -5,6 +5,7 @@ mod json;
 mod picture;
 mod tree;
 
+use grid_introspect::dataset::Time;
 use grid_introspect::meta::json::print_line;
 use grid_introspect::meta::{adapt_ome, text};
 use grid_introspect::{
@@ -12,6 +13,7 @@ use grid_introspect::{
 };
 
 use crate::arguments::SourceArgs;
+use crate::dates::TimeIndex;
 use crate::failure::Outcome;
 use crate::output;
 use crate::table::Table;
@@ -21,6 +23,9 @@ Examples:
   zgrid info maps.zarr
   zgrid info maps.zarr/t2m --stored
   zgrid info s3://bucket/maps.zarr --storage-option region=us-east-1 --json";
+
+/// In a group, only so many arrays of times get their dates read, as each costs requests.
+const MAX_DATED_ARRAYS: usize = 64;
 
 /// Show a group's tree, or an array's layout
 #[derive(Debug, clap::Args)]
@@ -45,6 +50,8 @@ pub(crate) struct Args {
 struct Described {
     metadata: std::sync::Arc<ArrayMetadata>,
     stored: Option<StoredSize>,
+    /// The first and the last date of each axis of time, by the axis's number.
+    dates: Vec<(usize, [Time; 2])>,
 }
 
 /// A node below a group.
@@ -58,17 +65,28 @@ enum Member {
 pub(crate) fn run(args: Args) -> Outcome {
     let node = args.source.location(&args.location)?.open()?;
     let place = node.store().describe(node.path());
-    let describe = |array: &Array| -> Outcome<_> {
+    let describe = |array: &Array, indexes: Vec<(usize, TimeIndex)>| -> Outcome<_> {
         let stored = args.stored.then(|| StoredSize::of(array)).transpose()?;
-        Ok(Described { metadata: array.metadata(), stored })
+        let dates = indexes.iter().filter_map(|(axis, index)| Some((*axis, index.ends()?))).collect();
+        Ok(Described { metadata: array.metadata(), stored, dates })
     };
     match node {
-        Node::Array(array) if args.json => output::print_json(&json::array(&describe(&array)?)),
-        Node::Array(array) => output::print(array::page(&place, &describe(&array)?)),
+        Node::Array(array) => {
+            let described = describe(&array, TimeIndex::of_axes(&array))?;
+            match args.json {
+                true => output::print_json(&json::array(&described)),
+                false => output::print(array::page(&place, &described)),
+            }
+        }
         Node::Group(group) => {
+            let mut dated = 0;
             let member = |(path, node): (String, Result<Node, grid_introspect::array::Error>)| {
                 Ok(match node {
-                    Ok(Node::Array(array)) => (path, Member::Array(describe(&array)?)),
+                    Ok(Node::Array(array)) => {
+                        let own = TimeIndex::new(&array).filter(|_| dated < MAX_DATED_ARRAYS);
+                        dated += usize::from(own.is_some());
+                        (path, Member::Array(describe(&array, Vec::from_iter(own.map(|index| (0, index))))?))
+                    }
                     Ok(Node::Group(group)) => (path, Member::Group(GroupMetadata::clone(&group.metadata()))),
                     Err(error) => (path, Member::Unreadable(error.to_string())),
                 })

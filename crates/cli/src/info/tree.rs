@@ -6,6 +6,7 @@ use grid_introspect::meta::text;
 use grid_introspect::{ChunkGrid, GroupMetadata};
 
 use super::{Described, Member, attributes_section};
+use crate::dates;
 use crate::table::Table;
 
 /// `members` come by relative path, each group before its own.
@@ -61,7 +62,8 @@ fn tree(members: &[(String, Member)], arrays: &[&Described]) -> Table {
     table
 }
 
-const HEADINGS: [&str; 8] = ["type", "dimensions", "shape", "chunks", "shards", "size", "stored", "in"];
+const HEADINGS: [&str; 9] =
+    ["type", "dimensions", "shape", "chunks", "shards", "size", "stored", "in", "dates"];
 
 fn cells(array: &Described) -> [String; HEADINGS.len()] {
     let (metadata, layout) = (&array.metadata, array.metadata.layout());
@@ -78,5 +80,6 @@ fn cells(array: &Described) -> [String; HEADINGS.len()] {
         array.bytes().map(text::bytes).unwrap_or_default(),
         array.stored.map(|stored| text::bytes(stored.bytes)).unwrap_or_default(),
         array.stored.map(|stored| array.stored_share(stored)).unwrap_or_default(),
+        array.dates.first().map(|&(_, ends)| dates::span(ends)).unwrap_or_default(),
     ]
 }

@@ -1,14 +1,15 @@
 //! `zgrid read`
 
+mod labels;
 mod npy;
 mod spell;
-mod time;
 
 use std::io::{IsTerminal, Write};
 
 use grid_introspect::array::{self, Selection, Values};
 use grid_introspect::meta::text;
 
+use self::labels::Labels;
 use crate::arguments::SourceArgs;
 use crate::failure::{Failure, Outcome};
 use crate::output;
@@ -16,6 +17,7 @@ use crate::output;
 const EXAMPLES: &str = "\
 Examples:
   zgrid read maps.zarr/t2m --select 0,10:14,20:24
+  zgrid read maps.zarr/t2m --select :,10,20 --dates
   zgrid read maps.zarr/t2m --select time=-1,lat=::10 --format json
   zgrid read maps.zarr/t2m --select :,10,20 --format npy > series.npy";
 
@@ -33,6 +35,10 @@ pub(crate) struct Args {
     /// How to print the values
     #[arg(long, value_enum, ignore_case = true, default_value_t = Format::Text)]
     format: Format,
+
+    /// Show the index and date of each step of time beside the text [default: only on a terminal]
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    dates: Option<bool>,
 
     /// The most values to hold at once; more can save decoding a chunk again
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
@@ -56,6 +62,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     if args.format == Format::Npy && std::io::stdout().is_terminal() {
         return Err(Failure::usage("npy is binary, and would garble the terminal; add > FILE.npy"));
     }
+    if args.dates == Some(true) && args.format != Format::Text {
+        return Err(Failure::usage("--dates goes with text only; leave it or --format out"));
+    }
     let array = args.source.location(&args.array)?.open()?.into_array()?;
     let (selection, data_type) = (args.select.unwrap_or_default(), array.data_type());
     let read = || array.read_raw_blocks(&selection, args.max_mem.try_into().unwrap_or(usize::MAX));
@@ -64,16 +73,29 @@ pub(crate) fn run(args: Args) -> Outcome {
     if let Some(failure) = blocks.next_if(Result::is_err) {
         failure?;
     }
-    let shape = selection.resolve(&array.metadata())?.shape();
+    let selected = selection.resolve(&array.metadata())?;
+    let labels = match args.dates {
+        Some(true) => Some(Labels::new(&array, &selected)?.ok_or_else(|| {
+            let place = array.store().describe(array.path());
+            Failure::error(format!("no axis of {place} has a coordinate with dates; leave --dates out"))
+        })?),
+        // Nobody asked for these, so a coordinate that can't be read mustn't hide the values.
+        None if args.format == Format::Text && std::io::stdout().is_terminal() => {
+            Labels::new(&array, &selected).unwrap_or_default()
+        }
+        _ => None,
+    };
+    let shape = selected.shape();
     output::stream(|out| match args.format {
         Format::Npy => npy::write(&shape, &data_type, blocks, || Ok(read()?), out),
-        Format::Text | Format::Json => print(&shape, args.format, blocks, out),
+        Format::Text | Format::Json => print(&shape, args.format, labels.as_ref(), blocks, out),
     })
 }
 
 fn print(
     shape: &[u64],
     format: Format,
+    labels: Option<&Labels>,
     blocks: impl Iterator<Item = array::Result<Values>>,
     out: &mut impl Write,
 ) -> Outcome {
@@ -100,6 +122,9 @@ fn print(
             if line.try_reserve(item.len().saturating_mul(6)).is_err() {
                 let size = text::bytes(item.len() as u64);
                 return Err(Failure::error(format!("a value of {size} is too long to print; select others")));
+            }
+            if let Some(labels) = labels {
+                labels.write_before(&at, &mut line);
             }
             spell::element(item, block.data_type(), is_json, &mut line)?;
             let ended =

@@ -4,9 +4,8 @@ use std::fmt::{self, Debug, Write};
 
 use grid_introspect::DataType;
 use grid_introspect::array::f16;
+use grid_introspect::dataset::format_datetime64;
 use grid_introspect::meta::text;
-
-use super::time;
 
 pub(super) fn element(item: &[u8], data_type: &DataType, is_json: bool, out: &mut String) -> fmt::Result {
     let quote = if is_json { "\"" } else { "" };
@@ -15,7 +14,7 @@ pub(super) fn element(item: &[u8], data_type: &DataType, is_json: bool, out: &mu
         ('u', _) => write!(out, "{}", unsigned(item)),
         ('M' | 'm', _) if signed(item) == i64::MIN => write!(out, "{quote}NaT{quote}"),
         (_, &DataType::DateTime { unit, scale }) => {
-            write!(out, "{quote}{}{quote}", time::iso(i128::from(signed(item)) * i128::from(scale), unit))
+            write!(out, "{quote}{}{quote}", format_datetime64(signed(item), unit, scale))
         }
         ('i' | 'm', _) => write!(out, "{}", signed(item)),
         ('f', _) => float(item, quote, out),

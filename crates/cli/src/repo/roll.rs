@@ -1,14 +1,12 @@
 //! `zgrid repo roll`
 
 use grid_introspect::meta::text;
-use grid_introspect::repo::{self, Roll, RollReport};
-use grid_introspect::store::{StoreErrorKind, join_key};
-use grid_introspect::{Group, Node};
+use grid_introspect::repo::{self, Roll};
 
 use super::{CommitArgs, RepoArgs, commit};
 use crate::arguments::SideArgs;
 use crate::failure::{Failure, Outcome};
-use crate::output;
+use crate::{dates, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -63,37 +61,19 @@ pub(super) fn run(args: Args) -> Outcome {
         Some(from) => {
             let new = args.sides.source(&args.repo.storage).location(from, None)?.open()?.into_group()?;
             let report = repo::roll_in(&session, &roll, &new)?;
-            output::warn(left_out(&new, &args.dim, &group, &report)?);
+            output::warn(&report.warnings);
             (report, new.store().describe(new.path()))
         }
         None => (session.roll(&roll)?, "the fill value".to_owned()),
     };
     let (shifted, rewritten) = (report.shifted.len() as u64, report.rewritten.len());
+    let dates = report.dates.map(|ends| format!(" ({})", dates::span(ends))).unwrap_or_default();
     let room = format!(
-        "{} {}:{} holds {content}",
+        "{} {}:{}{dates} holds {content}",
         text::escape(&args.dim),
         report.vacated.start,
         report.vacated.end
     );
     let done = format!("Shifted {} and rewrote {rewritten}; {room}", text::plural(shifted, "array"));
     commit(&session, args.commit.message, format!("Roll: {room}"), done)
-}
-
-/// A warning for each array of the new data that has the dimension, and no place to go.
-fn left_out(new: &Group, dimension: &str, group: &str, report: &RollReport) -> Outcome<Vec<String>> {
-    let is_rolled = |path: &String| report.shifted.contains(path) || report.rewritten.contains(path);
-    let warning = |(path, node): (String, Node)| {
-        let array = node.into_array().ok().filter(|_| !is_rolled(&join_key(group, &path)))?;
-        let place = array.store().describe(array.path());
-        (array.metadata().dimension_names().contains(&Some(dimension)))
-            .then(|| format!("{place} is left out, as the repository has no such array"))
-    };
-    // A web server may give no list, and the roll needs none.
-    let found = match new.descendants() {
-        Err(grid_introspect::array::Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {
-            Vec::new()
-        }
-        found => found?,
-    };
-    Ok(found.into_iter().filter_map(warning).collect())
 }

@@ -4,6 +4,7 @@ mod check;
 mod consolidated;
 #[cfg(target_os = "linux")]
 mod damage;
+mod dates;
 mod harness;
 mod hostile;
 mod images;

@@ -334,14 +334,14 @@ fn a_roll_refuses_another_grid_and_times_out_of_order() {
         ["flipped", "today", "today"].map(|name| format!("repo roll r --dim time --from {name}.zarr"));
     insta::assert_snapshot!(transcript(&dir, &rolls.each_ref().map(String::as_str)), @r#"
     $ repo roll r --dim time --from flipped.zarr
-    error: flipped.zarr/x differs from the coordinate "x"; put the new data on that grid
+    error: flipped.zarr/x differs from the coordinate "x": it has 0.1 at [0], not -0.1; put the new data on that grid
     [exit 1]
     $ repo roll r --dim time --from today.zarr
-    Shifted 1 array and rewrote 1; time 3:4 holds today.zarr
+    Shifted 1 array and rewrote 1; time 3:4 (2026-01-05) holds today.zarr
     Committed ID to main
     warning: today.zarr/extra is left out, as the repository has no such array
     $ repo roll r --dim time --from today.zarr
-    error: the times of today.zarr/time don't go on from those of "time"; roll in each step once, and in order
+    error: today.zarr/time doesn't go on from "time": 2026-01-05 would follow 2026-01-05; add each step once, and in order
     [exit 1]
     "#);
     assert_eq!(dir.run("read r/time").ok(), "1\n2\n3\n4\n");

@@ -1,19 +1,26 @@
 //! Versioned repositories: all of `zarr-manifest`, and the ways in and out of one.
 
-mod coordinates;
 mod copy;
-mod feed;
 #[cfg(feature = "icechunk")]
 mod icechunk;
-mod times;
 
 use zarr_array::store::{ByteRange, Store};
 pub use zarr_manifest::*;
 
 pub use self::copy::{CopyReport, check_apart, export, import};
-pub use self::feed::roll_in;
 #[cfg(feature = "icechunk")]
 pub use self::icechunk::{IcechunkOptions, IcechunkReport, import_icechunk};
+
+/// [`Session::roll_in`], with this crate's errors.
+///
+/// # Errors
+/// As that.
+pub fn roll_in(session: &Session, roll: &Roll, new: &zarr_array::Group) -> crate::Result<RollReport> {
+    session.roll_in(roll, new).map_err(|error| match error {
+        Error::Array(error) => error.into(),
+        error => error.into(),
+    })
+}
 
 /// Whether an Icechunk repository, of format 1 or 2, lies at the root of `store`.
 ///

@@ -1,6 +1,7 @@
 //! Sessions: one view of a hierarchy, and the changes made to it.
 
 mod commit;
+mod contents;
 mod documents;
 mod fork;
 mod keys;
@@ -8,6 +9,7 @@ mod listing;
 mod nodes;
 mod reindex;
 mod roll;
+mod roll_in;
 mod shift;
 mod store;
 

@@ -63,6 +63,10 @@ pub struct RollReport {
     pub vacated: Range<u64>,
     /// The length of the dimension now.
     pub length: u64,
+    /// After [`Session::roll_in`], what to know of the new data, such as a gap in its times.
+    pub warnings: Vec<String>,
+    /// After [`Session::roll_in`] along a dimension of time, the first and the last new date.
+    pub dates: Option<[zarr_dataset::Time; 2]>,
 }
 
 /// A roll, in the terms of a dimension of known length.

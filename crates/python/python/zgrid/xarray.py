@@ -13,6 +13,7 @@ import zarr
 from xarray.backends import ZarrStore
 from zarr.storage import StorePath
 
+from zgrid._fit import check_fit, guard_overflow, stored_dataset
 from zgrid._layout import layout
 from zgrid._session import ForkSession, Session
 from zgrid.errors import InvalidError
@@ -46,8 +47,9 @@ def to_session(
 
     Args:
         roll_dim: Drops as many of the oldest elements along this dimension as `obj` has, and writes `obj`,
-            with its coordinate, in the room at the end. `obj` needs every variable that has the dimension,
-            in the same units and on the same grid, and times that go on from the stored ones.
+            with its coordinate, in the room at the end. With this or `append_dim`, `obj` needs every
+            variable that has the dimension, in the same units and on the same grid, with values that the
+            stored types hold, and times that go on from the stored ones. A gap is a `UserWarning`.
         chunkmanager_store_kwargs: Arguments for `dask.compute`, such as `scheduler`.
         split_every: How many tasks' changes each merging task takes.
     """
@@ -59,8 +61,14 @@ def to_session(
                 "roll_dim names one of the dataset's dimensions, without mode, append_dim or region"
             )
         room = work.roll(roll_dim, -dataset.sizes[roll_dim], group=group or "")
-        _check_fit(dataset, work, group, roll_dim, room)
         region = {roll_dim: room}
+    if append_dim is not None or region is not None:
+        stored, along = stored_dataset(session, group), roll_dim or append_dim
+        # xarray has its own words for a dimension that either side lacks.
+        if isinstance(along, str) and along in dataset.dims and along in stored.dims:
+            check_fit(dataset, stored, session, group, along, is_roll=roll_dim is not None)
+        dataset = guard_overflow(dataset, stored)
+    if roll_dim is not None:
         unmoved = [name for name, variable in dataset.variables.items() if roll_dim not in variable.dims]
         # xarray leaves indexed coordinates out of a write to a region.
         dataset = dataset.drop_vars(unmoved)
@@ -104,39 +112,6 @@ def to_session(
 
 
 to_icechunk = to_session
-
-
-def _check_fit(dataset: xr.Dataset, session: Session, group: str | None, dim: str, room: slice) -> None:
-    """Refuses what would leave the room empty, or put values on the wrong place or date."""
-    for path, node in zarr.open_group(session.store, path=group, mode="r").members(max_depth=None):
-        names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
-        if isinstance(names, list | tuple) and dim in names and path not in dataset.variables:
-            raise InvalidError(f"{path!r} rolls too, and the dataset lacks it; add it, or use session.roll()")
-    stored = xr.open_zarr(session.store, group=group, consolidated=False, chunks=None)
-    for name in dataset.variables.keys() & stored.variables.keys():
-        new, old = dataset[name], stored[name]
-        units = [side.attrs.get("units") for side in (new, old)]
-        if dim in new.dims and None not in units and units[0] != units[1]:
-            raise InvalidError(f"{name!r} is in {units[0]!r}, and is stored in {units[1]!r}; convert it")
-        if name == dim and " since " in old.encoding.get("units", ""):
-            # Places that were never filled all hold the same.
-            kept = old.to_index()[: room.start].dropna().drop_duplicates(keep=False)
-            if _is_ordered(kept) and not _is_ordered(kept.append(new.to_index())):
-                raise InvalidError(
-                    f"{dim} doesn't go on from the stored times; roll in each step once, and in order"
-                )
-        elif name != dim and new.dims == (name,) and not _same_places(new.values, old.values):
-            raise InvalidError(f"{name!r} differs from the stored coordinate; put the dataset on that grid")
-
-
-def _is_ordered(index: Any) -> bool:
-    return bool(index.is_unique and index.is_monotonic_increasing)
-
-
-def _same_places(new: np.ndarray, old: np.ndarray) -> bool:
-    if new.shape == old.shape and new.size and new.dtype.kind == old.dtype.kind == "f":
-        return np.allclose(new, old, rtol=0, atol=1e-6 * np.nanmax(np.abs(old)), equal_nan=True)
-    return np.array_equal(new, old)
 
 
 def _as_dataset(array: xr.DataArray) -> xr.Dataset:

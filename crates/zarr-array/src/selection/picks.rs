@@ -74,6 +74,17 @@ impl Picks {
         self.len
     }
 
+    /// The element at each place.
+    pub(crate) fn indices(&self) -> Vec<u64> {
+        let mut indices = vec![0; self.len as usize];
+        for stretch in &self.stretches {
+            for nth in 0..stretch.len {
+                indices[stretch.place_of(nth) as usize] = stretch.first + nth * stretch.step;
+            }
+        }
+        indices
+    }
+
     /// The elements, if they are a plain range.
     pub(crate) fn as_range(&self) -> Option<Range<u64>> {
         match self.stretches[..] {

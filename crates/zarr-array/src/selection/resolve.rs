@@ -119,6 +119,18 @@ impl Selected {
         self.axes.iter().map(Picks::as_range).collect()
     }
 
+    /// The elements that it picks along an axis of the array, in the order of the values.
+    #[doc(hidden)]
+    pub fn indices(&self, axis: usize) -> Vec<u64> {
+        self.axes[axis].indices()
+    }
+
+    /// Which axis of the values an axis of the array is; `None` if an integer dropped it.
+    #[doc(hidden)]
+    pub fn place_of_axis(&self, axis: usize) -> Option<usize> {
+        (!self.dropped[axis]).then(|| self.dropped[..axis].iter().filter(|dropped| !**dropped).count())
+    }
+
     /// The shape of the values with every axis kept.
     pub(crate) fn extent(&self) -> Vec<u64> {
         self.axes.iter().map(Picks::len).collect()

@@ -30,17 +30,35 @@ impl Encoding {
         if self.difference(to).is_none() {
             return Ok(packed.to_vec());
         }
-        self.check()?;
-        to.check()?;
-        if self.quantity == Quantity::Plain && self.units != to.units {
-            let [from, to] = [self, to].map(|encoding| encoding.units().unwrap_or_default());
-            return Err(Error::Inexact(format!("the units {from:?} can't be converted to {to:?}")));
-        }
+        self.check_convertible(to)?;
         let mut converted = Vec::new();
         for item in packed.chunks(self.item_size()?) {
             converted.extend(to.encode(&self.decode(item)?)?);
         }
         Ok(converted)
+    }
+
+    /// Fails if no value can be converted, whatever it is.
+    pub(crate) fn check_convertible(&self, to: &Self) -> Result<()> {
+        if self.difference(to).is_none() {
+            return Ok(());
+        }
+        // What can't be read must be the same in both, and then only the numbers need to stay.
+        let is_unread_alike = self.unread == to.unread && self.packing == to.packing;
+        if !is_unread_alike {
+            self.check()?;
+            to.check()?;
+        }
+        let is_alike = match (self.quantity, to.quantity) {
+            (Quantity::Plain, Quantity::Plain) => self.units == to.units,
+            (Quantity::Time(_), Quantity::Time(_)) | (Quantity::Duration(_), Quantity::Duration(_)) => true,
+            _ => false,
+        };
+        if !is_alike {
+            let [from, to] = [self, to].map(|encoding| encoding.units().unwrap_or_default());
+            return Err(Error::Inexact(format!("the units {from:?} can't be converted to {to:?}")));
+        }
+        Ok(())
     }
 
     /// An encoding that holds all of these times or durations: this one if it can, else a 64-bit type, in the

@@ -1,6 +1,8 @@
 //! Times against cftime, and the rest against what xarray reads.
 
+mod copying;
 mod encoding;
+mod order;
 mod roles;
 mod time;
 

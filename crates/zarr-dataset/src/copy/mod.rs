@@ -1,0 +1,10 @@
+//! What must change in a copy so that it means what its source meant.
+
+mod crop;
+mod lossy;
+mod raster;
+mod variants;
+
+pub use crop::Crop;
+pub use lossy::{Spared, without_harm};
+pub use variants::{RegionIndex, VariantArrays};
