@@ -10,10 +10,7 @@ use zgrid_testkit::field_stores;
 
 use crate::corpus::{Entry, Outcome, entries, hash};
 
-/// Codecs that zgrid doesn't have, and must refuse by name.
-const MISSING_CODECS: [&str; 2] = ["pcodec", "zfpy"];
-
-/// Returns how many arrays gave their hash after `prepare`. Any other hash or unexplained error fails.
+/// Returns how many arrays gave their hash after `prepare`. Any other hash, or an error, fails.
 fn count_matches(folder: &Path, prepare: impl Fn(&Entry, Array) -> Outcome<Array>) -> usize {
     let (mut matches, mut faults) = (0, Vec::new());
     for entry in entries(folder) {
@@ -25,10 +22,6 @@ fn count_matches(folder: &Path, prepare: impl Fn(&Entry, Array) -> Outcome<Array
             (_, None) => {}
             (Ok(found), Some(expected)) if found == *expected => matches += 1,
             (Ok(_), _) => faults.push(format!("{}: WRONG VALUES", entry.name)),
-            (Err(error), _)
-                if MISSING_CODECS
-                    .iter()
-                    .any(|name| error.to_string().contains(&format!("{name}\" is not supported"))) => {}
             (Err(error), _) => faults.push(format!("{}: {error}", entry.name)),
         }
     }
@@ -91,7 +84,7 @@ fn the_fixtures_read() {
 fn the_field_stores_read() {
     let Some(field) = field_stores() else { return };
     let matches = count_matches(field.path(), read_in_parts);
-    assert!(matches >= 415, "only {matches} arrays give their hash");
+    assert!(matches >= 421, "only {matches} arrays give their hash");
 }
 
 #[test]
@@ -106,6 +99,6 @@ fn the_field_stores_rechunk() {
     let Some(field) = field_stores() else { return };
     for target in TARGETS {
         let matches = count_matches(field.path(), |_, array| rechunked(array, target));
-        assert!(matches >= 415, "only {matches} arrays give their hash");
+        assert!(matches >= 421, "only {matches} arrays give their hash");
     }
 }

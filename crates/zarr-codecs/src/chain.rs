@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use zarr_meta::{ArrayMetadata, CodecSpec, DataType, FillValue};
+use zarr_meta::FillValue;
 
 use crate::codecs::{bytes::Swap, vlen::Vlen};
 use crate::context::{BOOKKEEPING, SLICE_SLACK, extend, reserve};
 use crate::error::invalid;
+use crate::shape::{byte_len, permuted};
+use crate::shaped::ShapedCodec;
 use crate::stages::{self, Len, Plain, Stage};
-use crate::{Codec, Context, EncodedLen, Handle, Result, Sharding, strided};
+use crate::{Codec, Context, EncodedLen, Handle, Result, strided};
 
 /// An array's codecs. Cloning is cheap, and threads share it, each with its own [`Context`].
 ///
@@ -25,6 +27,7 @@ pub(crate) struct Parts {
     pub(crate) steps: Vec<Step>,
     pub(crate) serializer: Serializer,
     pub(crate) stages: Vec<Stage>,
+    pub(crate) unknown_codec: Option<String>,
 }
 
 /// A codec from elements to elements, and the size of those that it gives.
@@ -44,32 +47,10 @@ pub(crate) enum Action {
 pub(crate) enum Serializer {
     Bytes(Option<Swap>),
     Vlen(Vlen),
-    Shard(Sharding),
+    Shaped(Box<dyn ShapedCodec>),
 }
 
 impl Chain {
-    /// The codecs of an array, checked against its type and its largest chunk.
-    ///
-    /// # Errors
-    /// If a codec is unknown or misconfigured, or can't take such chunks.
-    pub fn for_array(array: &ArrayMetadata) -> Result<Self> {
-        let chain = Self::new(array.codecs(), array.data_type(), array.fill_value(), array.shape().len())?;
-        let shape = array.layout().write_grid().max_chunk_shape();
-        // A rectilinear axis of length 0 may have no chunk at all.
-        if !shape.contains(&0) {
-            chain.accepts(&shape)?;
-        }
-        Ok(chain)
-    }
-
-    /// A whole list of codecs in encoding order, for chunks of `rank` axes.
-    ///
-    /// # Errors
-    /// If a codec is unknown, misconfigured, out of place or not for this type.
-    pub fn new(codecs: &[CodecSpec], data_type: &DataType, fill: &FillValue, rank: usize) -> Result<Self> {
-        crate::assemble::chain(codecs, data_type, fill, rank, 0)
-    }
-
     /// Bytes in a decoded element: [`Handle::SIZE`] if lengths vary.
     pub fn item_size(&self) -> usize {
         self.0.item_size
@@ -90,22 +71,10 @@ impl Chain {
 
     /// Whether decoding gives back every bit that was encoded.
     pub fn is_lossless(&self) -> bool {
-        let inner = if let Serializer::Shard(shard) = &self.0.serializer {
-            shard.inner().is_lossless()
-        } else {
-            true
-        };
+        let inner =
+            if let Serializer::Shaped(codec) = &self.0.serializer { codec.is_lossless() } else { true };
         let filters = self.0.steps.iter().filter_map(Step::filter);
         inner && filters.chain(self.0.stages.iter().filter_map(Stage::codec)).all(Codec::is_lossless)
-    }
-
-    /// The sharding, if inner chunks can be reached by byte range. They can't under a filter before the
-    /// sharding codec or any codec after it; then [`decode`](Self::decode) takes the shard whole.
-    pub fn sharding(&self) -> Option<&Sharding> {
-        match &self.0.serializer {
-            Serializer::Shard(shard) if self.0.steps.is_empty() && self.0.stages.is_empty() => Some(shard),
-            _ => None,
-        }
     }
 
     /// One decoded element that holds the fill value.
@@ -171,21 +140,42 @@ impl Chain {
     ) -> Result<()> {
         self.check_buffer(shape, elements.len())?;
         let start = out.len();
-        // A shard's bound is far above its usual size, so it grows as it goes.
-        if !matches!(self.0.serializer, Serializer::Shard(_)) {
+        // The bound of a shard or of zfp is far above the usual size, so it grows as it goes.
+        if !matches!(self.0.serializer, Serializer::Shaped(_)) {
             reserve(out, self.max_encoded_len(shape).unwrap_or(0))?;
         }
         self.encode_from(&self.0.steps, elements, heap, shape, out, cx).inspect_err(|_| out.truncate(start))
     }
 
-    /// Checks the checksums and framing that cost no decoding. A shard's index needs the shard's shape, so
-    /// [`Sharding::decode_index`] checks that.
+    /// Checks the outer checksums and the framing under them, for a chunk whose shape isn't at hand.
     ///
     /// # Errors
     /// If they show damage.
     #[doc(hidden)]
     pub fn check(&self, encoded: &[u8]) -> Result<()> {
-        stages::check(&self.0.stages, encoded).map(drop)
+        stages::check(&self.0.stages, None, encoded).map(drop)
+    }
+
+    /// Checks what costs no decoding: checksums, framing, and the length where the codecs fix or state it.
+    ///
+    /// # Errors
+    /// If they show damage.
+    #[doc(hidden)]
+    pub fn check_chunk(&self, encoded: &[u8], shape: &[u64]) -> Result<()> {
+        let Some(plain) = stages::check(&self.0.stages, self.serialized_len(shape), encoded)? else {
+            return Ok(());
+        };
+        match &self.0.serializer {
+            Serializer::Bytes(_) => Ok(()),
+            Serializer::Vlen(vlen) => vlen.check(plain, byte_len(shape, 1) as usize),
+            Serializer::Shaped(codec) => codec.check(plain, &self.stored_shape(shape)),
+        }
+    }
+
+    /// The codec for lack of which it can't decode or encode; see [`for_array_or_opaque`](Self::for_array_or_opaque).
+    #[doc(hidden)]
+    pub fn unknown_codec(&self) -> Option<&str> {
+        self.0.unknown_codec.as_deref()
     }
 
     /// The most that [`encode`](Self::encode) appends; `None` if lengths vary.
@@ -218,8 +208,8 @@ impl Chain {
         let needs_no_buffer = match &self.0.serializer {
             Serializer::Bytes(swap) => !is_encoding || swap.is_none(),
             Serializer::Vlen(_) => !is_encoding,
-            Serializer::Shard(shard) => {
-                total = total.saturating_add(shard.memory(&self.stored_shape(shape), is_encoding));
+            Serializer::Shaped(codec) => {
+                total = total.saturating_add(codec.memory(&self.stored_shape(shape), is_encoding));
                 false
             }
         };
@@ -240,7 +230,7 @@ impl Chain {
         match &self.0.serializer {
             Serializer::Bytes(_) => Some(EncodedLen::Exactly(byte_len(shape, item_size))),
             Serializer::Vlen(_) => None,
-            Serializer::Shard(shard) => shard.max_len(&self.stored_shape(shape)).map(EncodedLen::AtMost),
+            Serializer::Shaped(codec) => codec.max_len(&self.stored_shape(shape)).map(EncodedLen::AtMost),
         }
     }
 
@@ -257,7 +247,7 @@ impl Chain {
         match &self.0.serializer {
             Serializer::Bytes(_) => {}
             Serializer::Vlen(_) => drop(Vlen::accepts(byte_len(shape, 1))?),
-            Serializer::Shard(shard) => shard.accepts(&self.stored_shape(shape))?,
+            Serializer::Shaped(codec) => codec.accepts(&self.stored_shape(shape))?,
         }
         stages::codecs(&self.0.stages, self.serialized_len(shape)).try_for_each(|(codec, input, _)| {
             input.and_then(EncodedLen::exact).map_or(Ok(()), |len| codec.accepts(len))
@@ -320,10 +310,10 @@ impl Chain {
                 stages::decode_onto(stages, encoded, out.len() / Handle::SIZE, heap, cx)?;
                 vlen.index(heap, start, out)
             }
-            Serializer::Shard(shard) => {
-                let len = shard.max_len(shape).map(EncodedLen::AtMost);
+            Serializer::Shaped(codec) => {
+                let len = codec.max_len(shape).map(EncodedLen::AtMost);
                 stages::unwrap(stages, len, encoded, cx, &mut |bytes, cx| {
-                    shard.decode(bytes, shape, out, heap, cx)
+                    codec.decode(bytes, shape, out, heap, cx)
                 })
             }
         }
@@ -382,11 +372,9 @@ impl Chain {
             Serializer::Vlen(vlen) => {
                 run(Plain::Append(&|out, _| vlen.encode(elements, heap, self.0.fill.as_bytes(), out)), None)
             }
-            Serializer::Shard(shard) => {
-                // Readers disagree on what an absent inner chunk means under a filter, so none is left out.
-                let omit_fill = self.0.steps.is_empty();
-                let len = shard.max_len(shape).map(EncodedLen::AtMost);
-                run(Plain::Append(&|out, cx| shard.encode(elements, heap, shape, omit_fill, out, cx)), len)
+            Serializer::Shaped(codec) => {
+                let len = codec.max_len(shape).map(EncodedLen::AtMost);
+                run(Plain::Append(&|out, cx| codec.encode(elements, heap, shape, out, cx)), len)
             }
         }
     }
@@ -396,19 +384,4 @@ impl Step {
     fn filter(&self) -> Option<&dyn Codec> {
         if let Action::Filter(filter) = &self.action { Some(&**filter) } else { None }
     }
-}
-
-/// Bytes in a chunk, saturating.
-pub(crate) fn byte_len(shape: &[u64], item_size: usize) -> u64 {
-    shape.iter().fold(item_size as u64, |len, &edge| len.saturating_mul(edge))
-}
-
-pub(crate) fn permuted<T: Copy>(values: &[T], order: &[usize]) -> Vec<T> {
-    order.iter().map(|&axis| values[axis]).collect()
-}
-
-pub(crate) fn inverted(order: &[usize]) -> Vec<usize> {
-    let mut inverse = vec![0; order.len()];
-    order.iter().enumerate().for_each(|(to, &from)| inverse[from] = to);
-    inverse
 }

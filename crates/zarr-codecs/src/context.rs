@@ -1,9 +1,10 @@
 //! Memory that is reused from chunk to chunk.
 
+use std::any::Any;
 use std::fmt;
+use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use crate::Result;
-use crate::codecs::{deflate, zstd};
 use crate::error::limit;
 
 /// One thread's codec state and buffers. It starts empty, and serves any chain.
@@ -13,19 +14,19 @@ pub struct Context {
     // their sizes sum to no more than the chain states. They are apart so that a slice is zeroed only once.
     slices: Vec<Vec<u8>>,
     vectors: Vec<Vec<u8>>,
-    pub(crate) zstd: zstd::State,
-    pub(crate) deflate: deflate::State,
+    /// At most one of each type.
+    states: Vec<Box<dyn CodecState>>,
+}
+
+/// What a compressor keeps from one chunk to the next.
+pub(crate) trait CodecState: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
+    /// Bytes that it holds.
+    fn held(&self) -> u64;
 }
 
 impl Default for Context {
     fn default() -> Self {
-        Self {
-            limit: 1 << 31,
-            slices: Vec::new(),
-            vectors: Vec::new(),
-            zstd: zstd::State::default(),
-            deflate: deflate::State::default(),
-        }
+        Self { limit: 1 << 31, slices: Vec::new(), vectors: Vec::new(), states: Vec::new() }
     }
 }
 
@@ -51,7 +52,17 @@ impl Context {
     #[doc(hidden)]
     pub fn held(&self) -> u64 {
         let buffers: usize = self.slices.iter().chain(&self.vectors).map(Vec::capacity).sum();
-        buffers as u64 + self.zstd.held() + self.deflate.held()
+        buffers as u64 + self.states.iter().map(|state| state.held()).sum::<u64>()
+    }
+
+    /// This thread's state of a compressor, which is made when it is first asked for.
+    pub(crate) fn state<T: CodecState + Default>(&mut self) -> &mut T {
+        let found = self.states.iter().position(|state| (&**state as &dyn Any).is::<T>());
+        let at = found.unwrap_or_else(|| {
+            self.states.push(Box::new(T::default()));
+            self.states.len() - 1
+        });
+        (&mut *self.states[at] as &mut dyn Any).downcast_mut().expect("it was chosen by its type")
     }
 
     /// Lends `len` bytes with arbitrary contents, aligned to a cache line. It holds [`SLICE_SLACK`] more.

@@ -55,3 +55,36 @@ macro_rules! limit {
     ($($message:tt)*) => { $crate::Error::Limit(format!($($message)*)) };
 }
 pub(crate) use {corrupt, invalid, limit, unsupported};
+
+pub(crate) fn left_out(name: &str, feature: &str) -> Error {
+    unsupported!(
+        "the codec {name:?} is not in this build; turn on the cargo feature `{feature}` or `all-codecs`"
+    )
+}
+
+pub(crate) fn check_input_len(codec: &str, len: u64, most: u64) -> Result<()> {
+    match len <= most {
+        true => Ok(()),
+        false => Err(limit!(
+            "a chunk takes {len} bytes, but {codec} holds at most {most}; use smaller chunks, or zstd"
+        )),
+    }
+}
+
+/// `found` is `None` for a length that is only known to be greater.
+pub(crate) fn check_len(found: Option<u64>, expected: u64) -> Result<()> {
+    if found == Some(expected) {
+        return Ok(());
+    }
+    let found = found.map_or(format!("over {expected}"), |found| found.to_string());
+    Err(corrupt!(
+        "it gives {found} bytes where {expected} are expected; it is damaged, or the array's metadata was changed"
+    ))
+}
+
+pub(crate) fn whole_elements(len: u64, size: usize) -> Result<()> {
+    match len.is_multiple_of(size as u64) {
+        true => Ok(()),
+        false => Err(invalid!("a codec takes elements of {size} bytes, which don't divide a chunk of {len}")),
+    }
+}

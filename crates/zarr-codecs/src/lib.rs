@@ -21,6 +21,7 @@
 //! # Ok::<(), zarr_codecs::Error>(())
 //! ```
 
+mod aligned;
 mod assemble;
 mod chain;
 mod codec;
@@ -28,8 +29,13 @@ mod codecs;
 mod context;
 mod error;
 mod handle;
+mod input;
+mod opaque;
+mod partial;
 mod registry;
 mod settings;
+mod shape;
+mod shaped;
 mod shard;
 mod shard_index;
 mod shuffle;

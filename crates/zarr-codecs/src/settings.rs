@@ -2,8 +2,8 @@
 
 use std::ops::RangeInclusive;
 
-use zarr_meta::CodecSpec;
 use zarr_meta::json::{self, Value};
+use zarr_meta::{CodecSpec, DataType};
 
 use crate::error::invalid;
 use crate::{Error, Result};
@@ -21,6 +21,14 @@ impl<'a> Settings<'a> {
             json::print_line(value).chars().take(80).filter(|letter| !letter.is_control()).collect::<String>()
         });
         invalid!("`{member}` of the codec {:?} must be {expected}, but is {found}", self.0.name)
+    }
+
+    pub(crate) fn not_for_type(self, data_type: &DataType) -> Error {
+        invalid!("the codec {:?} can't take elements of type {data_type}", self.0.name)
+    }
+
+    pub(crate) fn number(self, member: &str, default: Option<f64>) -> Result<f64> {
+        self.get(member).map_or(default, Value::as_f64).ok_or_else(|| self.wrong(member, "a number"))
     }
 
     pub(crate) fn integer(

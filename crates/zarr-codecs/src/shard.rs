@@ -1,11 +1,15 @@
 //! `sharding_indexed`: many inner chunks and their index in one object.
 
+use std::any::Any;
+
 use zarr_meta::{CodecSpec, DataType, FillValue};
 
-use crate::chain::{byte_len, inverted, permuted};
+use crate::chain::Serializer;
 use crate::context::{BOOKKEEPING, SLICE_SLACK, append, grow};
 use crate::error::{corrupt, invalid, limit};
 use crate::settings::Settings;
+use crate::shape::{byte_len, inverted, permuted};
+use crate::shaped::ShapedCodec;
 use crate::shard_index::ENTRY_LEN;
 use crate::strided::{copy_box, fill_box};
 use crate::{Chain, Context, EncodedLen, Error, MAX_SHARD_CHUNKS, Result, ShardIndex, stages};
@@ -23,12 +27,28 @@ pub struct Sharding {
     inner: Chain,
     index_chain: Chain,
     index_at_start: bool,
+    /// Whether an inner chunk of nothing but fill is left out.
+    omits_fill: bool,
+}
+
+impl Chain {
+    /// The sharding, if inner chunks can be reached by byte range. They can't under a filter before the
+    /// sharding codec or any codec after it; then [`decode`](Self::decode) takes the shard whole.
+    pub fn sharding(&self) -> Option<&Sharding> {
+        match &self.0.serializer {
+            Serializer::Shaped(codec) if self.0.steps.is_empty() && self.0.stages.is_empty() => {
+                (&**codec as &dyn Any).downcast_ref()
+            }
+            _ => None,
+        }
+    }
 }
 
 impl Sharding {
     pub(crate) fn new(
         settings: Settings<'_>,
         order: Vec<usize>,
+        omits_fill: bool,
         inner_chain: impl FnOnce(&[CodecSpec]) -> Result<Chain>,
     ) -> Result<Self> {
         let rank = order.len();
@@ -61,7 +81,7 @@ impl Sharding {
         let inner = inner_chain(&codecs)?;
         inner.accepts(&chunk_shape)?;
         let index_at_start = settings.choice("index_location", false, &[("start", true), ("end", false)])?;
-        Ok(Self { chunk_shape, order, inner, index_chain, index_at_start })
+        Ok(Self { chunk_shape, order, inner, index_chain, index_at_start, omits_fill })
     }
 
     /// The shape of an inner chunk.
@@ -140,7 +160,49 @@ impl Sharding {
         )
     }
 
-    pub(crate) fn accepts(&self, shard_shape: &[u64]) -> Result<()> {
+    fn chunk_count(&self, shard_shape: &[u64]) -> u64 {
+        shard_shape
+            .iter()
+            .zip(&self.chunk_shape)
+            .fold(1, |count: u64, (outer, inner)| count.saturating_mul(outer / inner))
+    }
+
+    fn index_shape(&self, shard_shape: &[u64]) -> Vec<u64> {
+        self.order.iter().map(|&axis| shard_shape[axis] / self.chunk_shape[axis]).chain([2]).collect()
+    }
+
+    /// Visits the inner chunks in the order of the index, with a buffer for one and its first element.
+    fn for_each_chunk(
+        &self,
+        shard_shape: &[u64],
+        cx: &mut Context,
+        mut visit: impl FnMut(usize, &[u64], &mut [u8], &mut Context) -> Result<()>,
+    ) -> Result<()> {
+        let mut start = vec![0; shard_shape.len()];
+        cx.with_slice(byte_len(&self.chunk_shape, self.inner.item_size()), |chunk, cx| {
+            for position in 0..self.chunk_count(shard_shape) as usize {
+                visit(position, &start, chunk, cx).map_err(|error| in_chunk(position, error))?;
+                for &axis in self.order.iter().rev() {
+                    start[axis] = (start[axis] + self.chunk_shape[axis]) % shard_shape[axis];
+                    if start[axis] != 0 {
+                        break;
+                    }
+                }
+            }
+            Ok(())
+        })
+    }
+
+    fn index_of(&self, shard: &[u8], shape: &[u64]) -> Result<ShardIndex> {
+        let index_len = self.index_len(shape).min(shard.len() as u64) as usize;
+        let stored_index =
+            if self.index_at_start { &shard[..index_len] } else { &shard[shard.len() - index_len..] };
+        self.decode_index(stored_index, shape, shard.len() as u64)
+    }
+}
+
+impl ShapedCodec for Sharding {
+    fn accepts(&self, shard_shape: &[u64]) -> Result<()> {
         let inner = &self.chunk_shape;
         if shard_shape.len() != inner.len()
             || shard_shape.iter().zip(inner).any(|(outer, inner)| outer % inner != 0)
@@ -158,25 +220,14 @@ impl Sharding {
         }
     }
 
-    fn chunk_count(&self, shard_shape: &[u64]) -> u64 {
-        shard_shape
-            .iter()
-            .zip(&self.chunk_shape)
-            .fold(1, |count: u64, (outer, inner)| count.saturating_mul(outer / inner))
-    }
-
-    fn index_shape(&self, shard_shape: &[u64]) -> Vec<u64> {
-        self.order.iter().map(|&axis| shard_shape[axis] / self.chunk_shape[axis]).chain([2]).collect()
-    }
-
-    pub(crate) fn max_len(&self, shard_shape: &[u64]) -> Option<u64> {
+    fn max_len(&self, shard_shape: &[u64]) -> Option<u64> {
         let chunks =
             self.inner.max_encoded_len(&self.chunk_shape)?.saturating_mul(self.chunk_count(shard_shape));
         Some(chunks.saturating_add(self.index_len(shard_shape)))
     }
 
     /// What coding a whole shard takes: an inner chunk with its codecs, and the index with its own.
-    pub(crate) fn memory(&self, shard_shape: &[u64], is_encoding: bool) -> u64 {
+    fn memory(&self, shard_shape: &[u64], is_encoding: bool) -> u64 {
         let memory = if is_encoding { Chain::encode_memory } else { Chain::decode_memory };
         [
             byte_len(&self.chunk_shape, self.inner.item_size()),
@@ -190,32 +241,18 @@ impl Sharding {
         .fold(0, u64::saturating_add)
     }
 
-    /// Visits the inner chunks in the order of the index, with a buffer for one and its first element.
-    fn for_each_chunk(
-        &self,
-        shard_shape: &[u64],
-        cx: &mut Context,
-        mut visit: impl FnMut(usize, &[u64], &mut [u8], &mut Context) -> Result<()>,
-    ) -> Result<()> {
-        let mut start = vec![0; shard_shape.len()];
-        cx.with_slice(byte_len(&self.chunk_shape, self.inner.item_size()), |chunk, cx| {
-            for position in 0..self.chunk_count(shard_shape) as usize {
-                visit(position, &start, chunk, cx).map_err(|error| match error {
-                    Error::Corrupt(cause) => corrupt!("inner chunk {position}: {cause}"),
-                    other => other,
-                })?;
-                for &axis in self.order.iter().rev() {
-                    start[axis] = (start[axis] + self.chunk_shape[axis]) % shard_shape[axis];
-                    if start[axis] != 0 {
-                        break;
-                    }
-                }
-            }
-            Ok(())
+    fn is_lossless(&self) -> bool {
+        self.inner.is_lossless()
+    }
+
+    fn check(&self, shard: &[u8], shape: &[u64]) -> Result<()> {
+        self.index_of(shard, shape)?.present().try_for_each(|(position, bytes)| {
+            let chunk = &shard[bytes.start as usize..bytes.end as usize];
+            self.inner.check_chunk(chunk, &self.chunk_shape).map_err(|error| in_chunk(position, error))
         })
     }
 
-    pub(crate) fn decode(
+    fn decode(
         &self,
         shard: &[u8],
         shape: &[u64],
@@ -223,10 +260,7 @@ impl Sharding {
         heap: &mut Vec<u8>,
         cx: &mut Context,
     ) -> Result<()> {
-        let index_len = self.index_len(shape).min(shard.len() as u64) as usize;
-        let stored_index =
-            if self.index_at_start { &shard[..index_len] } else { &shard[shard.len() - index_len..] };
-        let index = self.decode_index(stored_index, shape, shard.len() as u64)?;
+        let index = self.index_of(shard, shape)?;
         let (inner, origin, heap_start) = (&self.chunk_shape, vec![0; shape.len()], heap.len());
         self.for_each_chunk(shape, cx, |position, start, chunk, cx| {
             let Some(bytes) = index.get(position) else {
@@ -242,12 +276,11 @@ impl Sharding {
         })
     }
 
-    pub(crate) fn encode(
+    fn encode(
         &self,
         elements: &[u8],
         heap: &[u8],
         shape: &[u64],
-        omit_fill: bool,
         out: &mut Vec<u8>,
         cx: &mut Context,
     ) -> Result<()> {
@@ -259,7 +292,7 @@ impl Sharding {
         let (inner, origin) = (&self.chunk_shape, vec![0; shape.len()]);
         self.for_each_chunk(shape, cx, |position, start, chunk, cx| {
             copy_box(elements, shape, start, chunk, inner, &origin, inner, self.inner.item_size());
-            if !(omit_fill && self.inner.is_fill(chunk, heap)) {
+            if !(self.omits_fill && self.inner.is_fill(chunk, heap)) {
                 let offset = out.len() - shard_start;
                 self.inner.encode(chunk, heap, inner, out, cx)?;
                 index.set(position, offset as u64..(out.len() - shard_start) as u64);
@@ -273,5 +306,12 @@ impl Sharding {
         self.encode_index(&index, shape, &mut stored_index)?;
         out[shard_start..][..stored_index.len()].copy_from_slice(&stored_index);
         Ok(())
+    }
+}
+
+fn in_chunk(position: usize, error: Error) -> Error {
+    match error {
+        Error::Corrupt(cause) => corrupt!("inner chunk {position}: {cause}"),
+        other => other,
     }
 }

@@ -4,7 +4,7 @@
 
 use crate::codecs::checksum::Checksum;
 use crate::context::{KEPT_UNBOUNDED, SLICE_SLACK, extend};
-use crate::error::corrupt;
+use crate::error::{check_len, corrupt};
 use crate::{Codec, Context, EncodedLen, Result, unbounded};
 
 #[derive(Debug)]
@@ -163,23 +163,26 @@ pub(crate) fn decode_all(codec: &dyn Codec, encoded: &[u8], out: &mut [u8], cx: 
     check_len(codec.decode(encoded, out, cx)?.map(|len| len as u64), out.len() as u64)
 }
 
-/// `found` is `None` for a length that is only known to be greater.
-pub(crate) fn check_len(found: Option<u64>, expected: u64) -> Result<()> {
-    if found == Some(expected) {
-        return Ok(());
+/// Checks the length, the outer checksums and the framing under them. Returns the plain bytes if no codec
+/// hides them.
+pub(crate) fn check<'a>(stages: &[Stage], plain: Len, mut encoded: &'a [u8]) -> Result<Option<&'a [u8]>> {
+    let exact_len = |stages| encoded_len(stages, plain).and_then(EncodedLen::exact);
+    if let Some(expected) = exact_len(stages) {
+        check_len(Some(encoded.len() as u64), expected)?;
     }
-    let found = found.map_or(format!("over {expected}"), |found| found.to_string());
-    Err(corrupt!(
-        "it gives {found} bytes where {expected} are expected; it is damaged, or the array's metadata was changed"
-    ))
-}
-
-/// Checks the outer checksums and the framing under them. Returns the plain bytes if no codec hides them.
-pub(crate) fn check<'a>(stages: &[Stage], mut encoded: &'a [u8]) -> Result<Option<&'a [u8]>> {
-    for stage in stages.iter().rev() {
+    for (at, stage) in stages.iter().enumerate().rev() {
         match stage {
             Stage::Checksum(checksum) => encoded = checksum.strip(encoded)?,
-            Stage::Codec(codec) => return codec.inspect(encoded).map(|_| None),
+            // No compressor makes nothing of a chunk, but a write that was cut off does.
+            Stage::Codec(_) if encoded.is_empty() && exact_len(&stages[..=at]).is_none() => {
+                return Err(corrupt!("it is empty; it was cut short"));
+            }
+            Stage::Codec(codec) => {
+                if let Some((stated, expected)) = codec.inspect(encoded)?.zip(exact_len(&stages[..at])) {
+                    check_len(Some(stated), expected)?;
+                }
+                return Ok(None);
+            }
         }
     }
     Ok(Some(encoded))

@@ -5,8 +5,7 @@
 
 use crate::codecs::vlen::{Outlook, Vlen};
 use crate::context::{extend, grow, out_of_memory};
-use crate::error::limit;
-use crate::stages::check_len;
+use crate::error::{check_len, limit};
 use crate::{Codec, Context, Error, Result};
 
 /// Decodes onto the end of `out`. `strings` is their number, unless another codec still hides them.

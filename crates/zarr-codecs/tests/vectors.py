@@ -98,17 +98,17 @@ def noise(dtype, low, high):
 
 
 def layouts():
-    v2("w7 plain", count(2, 3), None, order="F")
-    v2("w7 compressed", count(2, 3), nc.Zlib(), order="F", same_bytes=False)
-    v2("w7 filtered", count(2, 3) ** 2, nc.Delta("<i2"), None, order="F")
+    v2("column-major plain", count(2, 3), None, order="F")
+    v2("column-major compressed", count(2, 3), nc.Zlib(), order="F", same_bytes=False)
+    v2("column-major filtered", count(2, 3) ** 2, nc.Delta("<i2"), None, order="F")
     for dtype in [">i4", ">f8", ">c8", ">U2", ">M8[s]"]:
-        v2(f"w8 {dtype}", count(3, dtype=dtype), None)
+        v2(f"byte-order {dtype}", count(3, dtype=dtype), None)
     for fields in [[("a", ">i4"), ("b", "<u2"), ("c", ">f8")], [("a", ">i4"), ("b", "u1")]]:
-        v2("w8 record", count(3).astype(fields), None)
-    v3("w8 v3", count(3, dtype="c16"), BIG)
-    v3("w9", count(2, 3, 4), codec("transpose", order=[1, 2, 0]), LITTLE)
+        v2("byte-order record", count(3).astype(fields), None)
+    v3("byte-order v3", count(3, dtype="c16"), BIG)
+    v3("transpose-cycle", count(2, 3, 4), codec("transpose", order=[1, 2, 0]), LITTLE)
     v3(
-        "w9 twice",
+        "transpose-cycle twice",
         count(2, 3, 4),
         codec("transpose", order=[1, 2, 0]),
         codec("transpose", order=[0, 2, 1]),
@@ -124,23 +124,23 @@ def layouts():
 
 def shards():
     holes = count(4, 6) * (count(4, 6) > 12)
-    v3("s2", holes, shard([2, 6], LITTLE, index=[LITTLE]))
+    v3("plain-index", holes, shard([2, 6], LITTLE, index=[LITTLE]))
     v3("shard index first", count(4, 6), shard([2, 6], BIG, index=[BIG, CRC], at="start"))
     v3(
-        "s3",
+        "transposed-shard",
         count(6, 12, dtype="u1"),
         codec("transpose", order=[1, 0]),
         shard([3, 2], LITTLE),
         same_bytes=False,
     )
     v3(
-        "s3 cycle",
+        "transposed-shard cycle",
         count(2, 4, 6),
         codec("transpose", order=[1, 2, 0]),
         shard([2, 2, 1], LITTLE),
         same_bytes=False,
     )
-    v3("s4", count(4, 8), shard([2, 4], shard([1, 2], LITTLE)), same_bytes=False)
+    v3("nested-shards", count(4, 8), shard([2, 4], shard([1, 2], LITTLE)), same_bytes=False)
     v3("shard compressed", holes, shard([2, 3], LITTLE), codec("gzip", level=1), CRC, same_bytes=False)
     v3("shard filtered", count(24), codec("numcodecs.delta", dtype="<i2"), shard([12], LITTLE))
 
@@ -232,8 +232,50 @@ def filters():
     )
 
 
+def number_compressors():
+    for dtype in ["<f2", "<f4", "<f8", "<i2", "<u4", "<i8"]:
+        v2("pcodec", noise(dtype, 0, 100), nc.PCodec(), same_bytes=False)
+    v2("pcodec", count(3, 4), nc.Delta("<i2"), nc.PCodec(equal_pages_up_to=5), order="F", same_bytes=False)
+    v3("pcodec", count(3, 4), codec("numcodecs.pcodec", delta_encoding_order=2), CRC, same_bytes=False)
+    v2("zfpy", count(3, 4, dtype="<i4"), nc.Delta("<i4"), nc.ZFPY(), same_bytes=False)
+    v2("zfpy", count(2, 3, 2, dtype="<i8"), nc.ZFPY())
+    for settings in [{"mode": 2, "rate": 9}, {"mode": 3, "precision": 11}, {"mode": 4, "tolerance": 0.1}]:
+        v2("zfpy", noise("<f4", -9, 9).reshape(2, 6), nc.ZFPY(**settings))
+        v3("zfpy", noise("<f8", -9, 9).reshape(1, 2, 3, 2), codec("numcodecs.zfpy", **settings))
+
+
+def casts():
+    for dtype in ["f2", "f4", "f8"]:
+        v3("scale_offset", noise(dtype, -9, 9), codec("scale_offset", offset=0.1, scale=7.3), LITTLE)
+    v3("scale_offset", count(12), codec("scale_offset", offset=5, scale=-3), LITTLE)
+    ties = np.array([0.5, 1.5, -0.5, -2.5, 2.4, -2.6, 2049, -2049, 2051, 1e-9, -1e-9, 0.1, 2**-25])
+    wide = np.array([2**24 + 1, -(2**24) - 1, 2**24 + 3, 2**53 + 1, -(2**53) - 1, 2**60 + 2**36 + 1])
+    for rounding in ["nearest-even", "nearest-away", "towards-zero", "towards-positive", "towards-negative"]:
+        for values, to in [
+            (ties, "int16"),
+            (ties, "float16"),
+            (ties, "float32"),
+            (wide, "float32"),
+            (wide, "float64"),
+        ]:
+            v3("cast_value", values, codec("cast_value", data_type=to, rounding=rounding), LITTLE)
+    large = np.array([-1e300, -300.5, 127.5, 70000, 1e19])
+    for to, rule in [("int8", "clamp"), ("uint16", "wrap"), ("uint64", "clamp"), ("float16", "clamp")]:
+        v3("cast_value", large, codec("cast_value", data_type=to, out_of_range=rule), LITTLE)
+    mapped = {"encode": [["NaN", 255], ["Infinity", 254]], "decode": [[255, "NaN"], [254, "Infinity"]]}
+    v3(
+        "cast_value",
+        np.array([np.nan, np.inf, 0, 20.3], "f4"),
+        codec("scale_offset", offset=-1, scale=4),
+        codec("cast_value", data_type="uint8", scalar_map=mapped),
+        LITTLE,
+    )
+
+
 layouts()
 shards()
 compressors()
 filters()
+number_compressors()
+casts()
 Path("vectors.jsonl").write_text("\n".join(LINES) + "\n")

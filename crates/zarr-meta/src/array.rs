@@ -5,10 +5,10 @@ use crate::grid::check_ranks;
 use crate::json::Attributes;
 use crate::limits::MAX_CHUNK_BYTES;
 use crate::region::product;
-use crate::v2::V2Members;
+use crate::v2_members::{V2Members, check_layout};
 use crate::{
     ChunkGrid, ChunkKeyEncoding, ChunkLayout, CodecSpec, DataType, Error, FillValue, IndexLocation, Result,
-    codec,
+    chain,
 };
 
 /// A version of the Zarr format.
@@ -111,10 +111,11 @@ impl ArrayMetadata {
         &self.fill_value
     }
 
-    /// Whether this is a v2 array with a null fill. zgrid reads its absent chunks as the type's default, but
-    /// other readers may give anything, so a writer must store every chunk.
+    /// Whether this is a v2 array with a null fill, or with the number 0 as the fill of text or bytes. zgrid
+    /// reads its absent chunks as the type's default, but other readers may give anything, so a writer must
+    /// store every chunk.
     pub fn has_null_fill(&self) -> bool {
-        self.v2.as_ref().is_some_and(V2Members::has_null_fill)
+        self.v2.as_ref().is_some_and(|v2| v2.has_null_fill(&self.data_type))
     }
 
     /// The whole chain in encoding order, sharding included.
@@ -129,7 +130,7 @@ impl ArrayMetadata {
     /// The codecs that the elements pass through, with the sharding taken out.
     pub fn chunk_codecs(&self) -> Vec<CodecSpec> {
         // Checked when the metadata was made.
-        codec::without_sharding(&self.codecs).unwrap_or_default()
+        chain::without_sharding(&self.codecs).unwrap_or_default()
     }
 
     /// How chunks are named.
@@ -184,7 +185,13 @@ impl ArrayMetadata {
         index: IndexLocation,
     ) -> Result<Self> {
         check_ranks("the new layout", layout.shape().len(), self.shape())?;
-        let mut codecs = codec::complete(codecs, &self.data_type);
+        // The array's own chain is whole, even if its serializer is a codec that zgrid doesn't know.
+        let is_whole = !codecs.is_empty() && codecs == self.chunk_codecs();
+        let codecs = if is_whole { codecs } else { chain::with_serializer(codecs, &self.data_type) };
+        let mut codecs = chain::respelled(codecs, &self.data_type, self.shape().len());
+        if self.v2.is_none() {
+            codecs = chain::arranged_for_v3(codecs);
+        }
         if let Some(inner) = layout.chunks().filter(|_| layout.is_sharded()) {
             codecs = vec![CodecSpec::sharding(&inner, &codecs, index)];
         }
@@ -249,19 +256,33 @@ impl ArrayMetadata {
         check_ranks("the new grid", grid.shape().len(), self.shape())?;
         self.set_chain(grid, self.codecs.clone())?;
         if self.v2.is_some() {
-            crate::v2::check_layout(&self.layout)?;
+            check_layout(&self.layout)?;
         }
+        Ok(self)
+    }
+
+    /// Spells the present chain, which may be in v3's order, as v2 members.
+    pub(crate) fn into_v2_encoding(mut self) -> Result<Self> {
+        check_layout(&self.layout)?;
+        let (mut v2, rank) = (self.v2.take().unwrap_or_default(), self.shape().len());
+        v2.set_chain(&self.codecs, &self.data_type, rank)?;
+        (self.data_type, self.codecs) = v2.chain(rank)?;
+        if self.data_type.kind() == 'V' && !v2.has_null_fill(&self.data_type) {
+            // A record's fill is spelled in the byte order that may just have changed.
+            v2.set_fill(Some(&self.fill_value), &self.data_type)?;
+        }
+        self.v2 = Some(v2);
         Ok(self)
     }
 
     /// The one place where a grid meets a chain, so that the layout always agrees with the codecs.
     pub(crate) fn set_chain(&mut self, grid: ChunkGrid, codecs: Vec<CodecSpec>) -> Result<()> {
-        if !codec::without_sharding(&codecs)?.iter().any(|codec| codec.name != "transpose") {
+        if !chain::without_sharding(&codecs)?.iter().any(|codec| codec.name != "transpose") {
             return Err(invalid!(
                 "`codecs` must hold a codec that turns elements into bytes, such as `bytes`"
             ));
         }
-        let inner = codec::inner_chunk_shape(&codecs, grid.shape().len())?;
+        let inner = chain::inner_chunk_shape(&codecs, grid.shape().len())?;
         (self.layout, self.codecs) = (ChunkLayout::new(grid, inner.as_deref())?, codecs);
         let shape = self.layout.read_grid().max_chunk_shape();
         let bytes = product(shape.iter().copied().chain([self.data_type.size().unwrap_or(4) as u64]));

@@ -4,7 +4,6 @@ use std::fmt;
 
 use crate::error::invalid;
 use crate::json::{self, Attributes, Value, json};
-use crate::limits::MAX_NESTING;
 use crate::{DataType, Endian, Error, Result};
 
 /// A codec's v3 name and configuration.
@@ -135,18 +134,31 @@ impl CodecSpec {
 
     /// Whether it turns elements into bytes.
     pub(crate) fn is_serializer(&self) -> bool {
-        matches!(self.id(), "bytes" | "endian" | "vlen-utf8" | "vlen-bytes" | "pcodec" | "zfpy" | SHARDING)
+        matches!(self.id(), "bytes" | "endian" | "vlen-utf8" | "vlen-bytes" | SHARDING)
+            || self.compresses_numbers()
+    }
+
+    /// Whether it is a compressor that takes elements. That makes it the serializer in v3, while in v2 it
+    /// follows `bytes` like any compressor.
+    pub(crate) fn compresses_numbers(&self) -> bool {
+        matches!(self.id(), "pcodec" | "zfpy" | "zfp")
+    }
+
+    /// Whether it is an extension of v3 that has no v2 `id`. numcodecs' `packbits` is another codec.
+    pub(crate) fn is_v3_only(&self) -> bool {
+        matches!(self.name.as_str(), "scale_offset" | "cast_value" | "zfp" | "packbits")
     }
 
     /// Whether it turns numbers into other numbers.
     pub(crate) fn is_filter(&self) -> bool {
         matches!(self.id(), "delta" | "fixedscaleoffset" | "quantize" | "bitround" | "astype")
+            || matches!(self.name.as_str(), "scale_offset" | "cast_value")
     }
 
     /// For a filter, the NumPy type that it stores, if it names one.
     pub(crate) fn stored_type(&self) -> Option<(DataType, Endian)> {
-        let text =
-            ["encode_dtype", "astype", "dtype"].iter().find_map(|member| self.get(member))?.as_str()?;
+        let members = ["encode_dtype", "astype", "dtype", "data_type"];
+        let text = members.iter().find_map(|member| self.get(member))?.as_str()?;
         DataType::from_numpy(text).ok().filter(|_| self.is_filter())
     }
 
@@ -173,64 +185,6 @@ pub(crate) fn list_to_json(codecs: &[CodecSpec]) -> Value {
     codecs.iter().map(CodecSpec::to_json).collect()
 }
 
-/// Puts in what people leave out of a chain, and other readers insist on: the serializer, and blosc's
-/// `typesize`.
-pub(crate) fn complete(mut codecs: Vec<CodecSpec>, data_type: &DataType) -> Vec<CodecSpec> {
-    if !codecs.iter().any(CodecSpec::is_serializer) {
-        let at = codecs
-            .iter()
-            .rposition(|codec| codec.is_filter() || codec.name == "transpose")
-            .map_or(0, |i| i + 1);
-        codecs.insert(at, serializer(data_type));
-    }
-    let mut item_size = data_type.size().unwrap_or(1);
-    for codec in &mut codecs {
-        item_size = codec.stored_type().and_then(|stored| stored.0.size()).unwrap_or(item_size);
-        if codec.name == "blosc" && codec.get("typesize").is_none() {
-            // Blosc itself treats a wider element as single bytes.
-            codec.configuration.insert("typesize".into(), json!(if item_size > 255 { 1 } else { item_size }));
-        }
-    }
-    codecs
-}
-
-pub(crate) fn serializer(data_type: &DataType) -> CodecSpec {
-    match data_type {
-        DataType::String => CodecSpec::new("vlen-utf8", Value::Null),
-        DataType::Bytes => CodecSpec::new("vlen-bytes", Value::Null),
-        _ => CodecSpec::bytes(Endian::Little),
-    }
-}
-
-/// For a sharded chain, the inner chunk shape in the array's axis order.
-pub(crate) fn inner_chunk_shape(codecs: &[CodecSpec], rank: usize) -> Result<Option<Vec<u64>>> {
-    let Some(at) = codecs.iter().position(CodecSpec::is_sharding) else { return Ok(None) };
-    let mut shape = json::integers(codecs[at].get("chunk_shape").unwrap_or(&Value::Null), "chunk_shape")?;
-    if shape.len() != rank {
-        return Err(invalid!("the inner chunk shape {shape:?} must have one entry for each of {rank} axes"));
-    }
-    for transpose in codecs[..at].iter().rev().filter(|codec| codec.name == "transpose") {
-        for (axis, edge) in transpose.order(rank)?.into_iter().zip(shape.clone()) {
-            shape[axis] = edge;
-        }
-    }
-    Ok(Some(shape))
-}
-
-/// The chain with every level of sharding replaced by the codecs inside it.
-pub(crate) fn without_sharding(codecs: &[CodecSpec]) -> Result<Vec<CodecSpec>> {
-    let mut flat = codecs.to_vec();
-    for _ in 0..=MAX_NESTING {
-        let Some(at) = flat.iter().position(CodecSpec::is_sharding) else { return Ok(flat) };
-        flat.splice(at..=at, inner_codecs(&flat[at])?);
-    }
-    Err(Error::Limit(format!("shards are nested more than {MAX_NESTING} deep")))
-}
-
-pub(crate) fn inner_codecs(sharding: &CodecSpec) -> Result<Vec<CodecSpec>> {
-    CodecSpec::list_from_json(sharding.get("codecs").unwrap_or(&Value::Null))
-}
-
 /// Reads one codec as people type it: `zstd:3`, `gzip`, `blosc:zstd:5:bitshuffle`, `crc32c`.
 impl std::str::FromStr for CodecSpec {
     type Err = Error;
@@ -255,6 +209,9 @@ impl std::str::FromStr for CodecSpec {
             ["zlib"] | ["zlib", _] => numcodec("zlib", json!({"level": level(words.get(1), 5, 0..=9)?})),
             ["bz2"] | ["bz2", _] => numcodec("bz2", json!({"level": level(words.get(1), 5, 1..=9)?})),
             ["lz4"] => numcodec("lz4", json!({"acceleration": 1})),
+            ["pcodec"] | ["pcodec", _] => {
+                numcodec("pcodec", json!({"level": level(words.get(1), 8, 0..=12)?}))
+            }
             ["crc32c"] => Self::crc32c(),
             ["blosc", ref settings @ ..] => {
                 let (mut compressor, mut clevel, mut shuffle) = ("lz4", 5, "shuffle");
@@ -270,7 +227,7 @@ impl std::str::FromStr for CodecSpec {
             _ => {
                 return Err(invalid!(
                     "{text:?} is not a codec; use none, zstd[:LEVEL], gzip[:LEVEL], zlib[:LEVEL], bz2[:LEVEL], lz4, \
-                     blosc[:lz4|zstd|…][:LEVEL][:shuffle|bitshuffle|noshuffle] or crc32c, joined by +"
+                     pcodec[:LEVEL], blosc[:lz4|zstd|…][:LEVEL][:shuffle|bitshuffle|noshuffle] or crc32c, joined by +"
                 ));
             }
         })

@@ -6,9 +6,10 @@
 use crate::array::ARRAY_DIMENSIONS;
 use crate::error::unsupported;
 use crate::json::{self, Value, json};
-use crate::v2::V2Members;
+use crate::v2_members::V2Members;
 use crate::{
-    ArrayMetadata, ChunkKeyEncoding, CodecSpec, DataType, Endian, FillValue, Result, ZarrFormat, codec, fill,
+    ArrayMetadata, ChunkKeyEncoding, ChunkLayout, CodecSpec, DataType, Endian, FillValue, Result, ZarrFormat,
+    chain, fill,
 };
 
 const MASK: &str = "_FillValue";
@@ -17,8 +18,8 @@ impl ArrayMetadata {
     /// The same array in a given version of Zarr. Chunk keys keep their v2 form, and chunks their bytes
     /// wherever [`shares_chunk_encoding`](Self::shares_chunk_encoding) says so.
     ///
-    /// In v2 xarray's mask becomes the fill value, or a fill of zero becomes null so that it masks nothing.
-    /// Then chunks that are absent from the v3 array have to be written.
+    /// In v2 xarray's mask becomes the fill value, and without a mask any fill but NaN becomes null, so that
+    /// it masks nothing. Then chunks that are absent from the v3 array have to be written.
     ///
     /// # Errors
     /// If that version can't express the array.
@@ -33,8 +34,8 @@ impl ArrayMetadata {
     /// Whether a chunk of one shape has the same bytes in both arrays, and so can move undecoded. Under
     /// shards this is about the inner chunks.
     pub fn shares_chunk_encoding(&self, other: &Self) -> bool {
-        let chain = |array: &Self| match array.codecs.as_slice() {
-            [sharding] if sharding.is_sharding() => codec::inner_codecs(sharding).ok(),
+        let chunk_chain = |array: &Self| match array.codecs.as_slice() {
+            [sharding] if sharding.is_sharding() => chain::inner_codecs(sharding).ok(),
             _ if array.layout.is_sharded() => None,
             codecs if array.v2.is_some() && other.v2 != self.v2 => exact_v3_chain(codecs, &array.data_type),
             codecs => Some(codecs.to_vec()),
@@ -42,12 +43,39 @@ impl ArrayMetadata {
         let canonical = |codecs: Vec<CodecSpec>| -> Vec<CodecSpec> {
             let has_no_order = |codec: &CodecSpec| codec.name == "bytes" && self.data_type.size() == Some(1);
             let plain = |codec| if has_no_order(&codec) { CodecSpec::bytes(Endian::Little) } else { codec };
-            codec::complete(codecs, &self.data_type).into_iter().map(plain).collect()
+            let codecs = chain::respelled(codecs, &self.data_type, self.shape().len());
+            chain::arranged_for_v3(codecs).into_iter().map(plain).collect()
         };
         self.data_type == other.data_type
-            && chain(self)
-                .zip(chain(other))
+            && chunk_chain(self)
+                .zip(chunk_chain(other))
                 .is_some_and(|(ours, theirs)| canonical(ours) == canonical(theirs))
+    }
+
+    /// The codecs for a copy in `layout` and `format` when none are asked for: the array's own, except where
+    /// they would change values or can't be stored.
+    #[doc(hidden)]
+    pub fn codecs_for_copy(&self, layout: &ChunkLayout, format: ZarrFormat) -> Vec<CodecSpec> {
+        let mut codecs = self.chunk_codecs();
+        // Without the filters, the decoded values are stored as they are.
+        if format == ZarrFormat::V2 && codecs.iter().any(|codec| codec.is_filter() && codec.is_v3_only()) {
+            codecs.retain(|codec| !codec.is_filter() && codec.name != "bytes");
+            codecs.iter_mut().for_each(|codec| drop(codec.configuration.shift_remove("typesize")));
+        }
+        // zfp rounds blocks of a chunk, so in other chunks it would round the values a second time.
+        let is_recut = layout.read_grid() != self.layout.read_grid();
+        let reversible_zfpy = || CodecSpec::new("numcodecs.zfpy", json!({"mode": 4, "tolerance": -1}));
+        for codec in &mut codecs {
+            match codec.id() {
+                "zfp" if format == ZarrFormat::V2 => *codec = reversible_zfpy(),
+                "zfpy" if is_recut => *codec = reversible_zfpy(),
+                "zfp" if is_recut => *codec = CodecSpec::new("zfp", json!({"mode": "reversible"})),
+                // Only GDAL reads its blocks without a header.
+                "lz4" => drop(codec.configuration.shift_remove("header")),
+                _ => {}
+            }
+        }
+        codecs
     }
 
     fn into_v3(mut self) -> Result<Self> {
@@ -73,7 +101,9 @@ impl ArrayMetadata {
             }
         }
         let codecs = exact_v3_chain(&self.codecs, &self.data_type).unwrap_or_else(|| {
-            let is_kept = |codec: &CodecSpec| !codec.is_filter() && codec.name != "bytes";
+            let is_kept = |codec: &CodecSpec| {
+                !codec.is_filter() && codec.name != "bytes" && !codec.compresses_numbers()
+            };
             self.codecs.iter().filter(|codec| is_kept(codec)).cloned().collect()
         });
         self.v2 = None;
@@ -93,8 +123,8 @@ impl ArrayMetadata {
                     self.attributes.shift_remove(MASK);
                     fill = Some(mask);
                 }
-                // Otherwise xarray would take every zero for missing.
-                None => fill = fill.filter(|fill| fill.as_bytes().iter().any(|&byte| byte != 0)),
+                // Otherwise xarray would take every element that equals the fill for missing.
+                None => fill = fill.filter(|fill| masks_no_value(fill, &self.data_type)),
             }
             self.attributes.insert(ARRAY_DIMENSIONS.into(), json!(names));
         }
@@ -135,10 +165,24 @@ fn exact_v3_chain(codecs: &[CodecSpec], data_type: &DataType) -> Option<Vec<Code
     let is_exact = endian != Some("mixed")
         && codecs[at + 1..][..filters].iter().try_fold(data_type.clone(), passed_on).is_some()
         && !codecs[at + 1 + filters..].iter().any(CodecSpec::is_filter)
+        && (endian == Some("little") || !codecs[at + 1..].iter().any(CodecSpec::compresses_numbers))
+        && !codecs.iter().skip(at + filters + 2).any(CodecSpec::compresses_numbers)
         && (filters == 0 || endian == Some("little") && !codecs.iter().any(names_big));
     let mut chain = codecs.to_vec();
     chain[at..=at + filters].rotate_left(1);
     is_exact.then_some(chain)
+}
+
+/// Whether xarray shows the same values with this fill as its mask, as it does without a mask.
+fn masks_no_value(fill: &FillValue, data_type: &DataType) -> bool {
+    let bytes = fill.as_bytes();
+    match data_type.kind() {
+        'f' => fill::float_value(bytes).is_nan(),
+        'c' => bytes.chunks(bytes.len() / 2).any(|part| fill::float_value(part).is_nan()),
+        // Records are never masked.
+        'V' => bytes.iter().any(|&byte| byte != 0),
+        _ => false,
+    }
 }
 
 fn has_array_field(data_type: &DataType) -> bool {

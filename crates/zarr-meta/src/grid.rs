@@ -133,7 +133,7 @@ impl ChunkGrid {
         self.axes.iter().zip(at).map(|(axis, &index)| ask(axis, index)).collect()
     }
 
-    pub(crate) fn from_json(value: &Value, shape: &[u64]) -> Result<Self> {
+    pub(crate) fn from_json(value: &Value, shape: &[u64], inner: Option<&[u64]>) -> Result<Self> {
         let (name, mut configuration) = json::extension(value, "`chunk_grid`")?;
         let listed = |edges: &[Value]| {
             check_ranks("`chunk_shapes`", edges.len(), shape)?;
@@ -148,7 +148,7 @@ impl ChunkGrid {
                 {
                     listed(&edges)
                 }
-                edges => Self::regular(shape, &json::integers(&edges, "chunk_shape")?),
+                edges => Self::regular_from_json(shape, edges, "chunk_shape", inner),
             },
             "rectilinear" => {
                 let kind = json::take(&mut configuration, "kind")?;
@@ -165,6 +165,26 @@ impl ChunkGrid {
                 "the chunk grid {name:?} is not supported; zgrid reads regular and rectilinear"
             )),
         }
+    }
+
+    /// Reads the edges in `member`. `inner` is the shape of the chunks in a shard, if there are shards.
+    ///
+    /// Older zarr-python stored an edge of 0 or `false` for an empty axis, and `true` for 1. An empty axis
+    /// gets the least edge that it can have, as in zarr-python. On any other, 0 is refused.
+    pub(crate) fn regular_from_json(
+        shape: &[u64],
+        mut edges: Value,
+        member: &str,
+        inner: Option<&[u64]>,
+    ) -> Result<Self> {
+        for (axis, edge) in edges.as_array_mut().into_iter().flatten().enumerate() {
+            if *edge == true {
+                *edge = json!(1);
+            } else if (*edge == 0 || *edge == false) && shape.get(axis) == Some(&0) {
+                *edge = json!(inner.and_then(|inner| inner.get(axis)).unwrap_or(&1));
+            }
+        }
+        Self::regular(shape, &json::integers(&edges, member)?)
     }
 
     pub(crate) fn to_json(&self) -> Value {

@@ -22,6 +22,7 @@ compile_error!("elements are held little-endian and viewed as native numbers");
 mod alignment;
 mod array;
 mod axis;
+mod chain;
 mod codec;
 mod convert;
 mod data_type;
@@ -37,10 +38,13 @@ mod node;
 mod numpy;
 mod ome;
 mod overlap;
+mod readers;
 mod region;
 #[doc(hidden)]
 pub mod text;
 mod v2;
+mod v2_codec;
+mod v2_members;
 mod v3;
 
 pub use alignment::{Alignment, Collision, Cut};
@@ -60,6 +64,8 @@ pub use node::{GroupMetadata, NodeMetadata};
 pub use numpy::Endian;
 #[doc(hidden)]
 pub use ome::adapt_ome;
+#[doc(hidden)]
+pub use readers::reader_warnings;
 #[doc(hidden)]
 pub use region::product;
 pub use region::{ChunkCoord, ElementCoord, Region};

@@ -36,6 +36,8 @@ pub fn check_node_name(name: &str) -> Result<()> {
     let problem = match name {
         _ if name.bytes().all(|byte| byte == b'.') => "is empty or only dots",
         _ if name.contains('/') => "holds a slash",
+        // The specification reserves it too, but xarray gives it to every unnamed `DataArray`.
+        "__xarray_dataarray_variable__" => return Ok(()),
         _ if name.starts_with("__") => "starts with two underscores, which Zarr reserves",
         _ if NodeMetadata::DOCUMENTS.contains(&name) => "is that of a metadata document",
         _ => return Ok(()),

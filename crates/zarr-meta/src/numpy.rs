@@ -121,3 +121,19 @@ fn parse_time(brackets: &str) -> Option<(TimeUnit, u32)> {
     let scale = if scale.is_empty() { 1 } else { scale.parse().ok().filter(|&scale| scale > 0)? };
     Some((TimeUnit::from_name(unit)?, scale))
 }
+
+/// Reads a v3 name (`float32`), a NumPy string (`<f4`, `U7`) or `datetime64[ns]`.
+impl std::str::FromStr for DataType {
+    type Err = crate::Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let numpy = text.replace("datetime64", "M8").replace("timedelta64", "m8");
+        Self::from_json(&json!(text)).or_else(|_| Self::from_numpy(&numpy).map(|parsed| parsed.0)).map_err(
+            |_| {
+                invalid!(
+                    "{text:?} is not a data type; try a name such as int16, float32, string or datetime64[ns]"
+                )
+            },
+        )
+    }
+}

@@ -90,7 +90,12 @@ fn nest(attributes: &mut Attributes, path: &str, has_images: bool) {
 /// From 0.5 to 0.4.
 fn flatten(attributes: &mut Attributes) {
     let Some(Value::Object(mut ome)) = attributes.get("ome").cloned() else { return };
-    if ome.shift_remove("version").is_none_or(|version| version != "0.5") {
+    let is_current = match ome.shift_remove("version") {
+        Some(version) => version == "0.5",
+        // ome-zarr-py states none on the group that lists an image's labels.
+        None => ome.len() == 1 && ome.get("labels").is_some_and(Value::is_array),
+    };
+    if !is_current {
         return;
     }
     for (_, member) in ome.iter_mut().filter(|(key, _)| VERSIONED.contains(&key.as_str())) {

@@ -2,7 +2,9 @@
 
 use crate::error::{invalid, unsupported};
 use crate::json::{self, Attributes, Value, json};
-use crate::{ArrayMetadata, ChunkGrid, ChunkKeyEncoding, CodecSpec, DataType, FillValue, Result, codec};
+use crate::{
+    ArrayMetadata, ChunkGrid, ChunkKeyEncoding, CodecSpec, DataType, FillValue, Result, chain, codec,
+};
 
 impl ArrayMetadata {
     /// Reads a parsed `zarr.json`.
@@ -12,9 +14,10 @@ impl ArrayMetadata {
     pub fn from_v3_json(document: Value) -> Result<Self> {
         let mut members = header(document, "array")?;
         let shape = json::integers(&json::take(&mut members, "shape")?, "shape")?;
-        let grid = ChunkGrid::from_json(&json::take(&mut members, "chunk_grid")?, &shape)?;
         let data_type = DataType::from_json(&json::take(&mut members, "data_type")?)?;
         let codecs = CodecSpec::list_from_json(&json::take(&mut members, "codecs")?)?;
+        let inner = chain::inner_chunk_shape(&codecs, shape.len())?;
+        let grid = ChunkGrid::from_json(&json::take(&mut members, "chunk_grid")?, &shape, inner.as_deref())?;
         let names = json::take_optional(&mut members, "dimension_names").map(dimension_names).transpose()?;
         if let Some(used) =
             json::take_optional(&mut members, "storage_transformers").filter(|list| *list != json!([]))
@@ -43,7 +46,7 @@ impl ArrayMetadata {
     /// The array's `zarr.json`; or its `.zarray`, which holds no attributes.
     pub fn to_json(&self) -> Value {
         if let Some(v2) = &self.v2 {
-            return v2.document(self);
+            return with_extra(v2.document(&self.layout, self.key_encoding), &self.extra);
         }
         let mut document = json!({
             "zarr_format": 3,

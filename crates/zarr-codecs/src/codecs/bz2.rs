@@ -2,9 +2,9 @@
 
 use bzip2::{Action, Compress, Compression, Decompress, Status};
 
-use super::Input;
 use crate::context::reserve;
 use crate::error::{corrupt, limit};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 
@@ -14,7 +14,7 @@ struct Bz2 {
     level: u32,
 }
 
-pub(super) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
     Ok(Box::new(Bz2 { level: settings.integer("level", Some(1), 1..=9)? as u32 }))
 }
 

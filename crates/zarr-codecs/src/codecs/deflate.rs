@@ -5,9 +5,9 @@ use std::ptr::NonNull;
 
 use libdeflate_sys::{self as sys, libdeflate_compressor, libdeflate_decompressor};
 
-use super::Input;
-use crate::context::{out_of_memory, reserve};
+use crate::context::{CodecState, out_of_memory, reserve};
 use crate::error::{corrupt, limit};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 
@@ -36,7 +36,7 @@ impl Codec for Deflate {
 
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, cx: &mut Context) -> Result<()> {
         reserve(out, self.encoded_len(decoded.len() as u64).bound())?;
-        let len = cx.deflate.compress(*self, decoded, out.spare_capacity_mut())?;
+        let len = cx.state::<State>().compress(*self, decoded, out.spare_capacity_mut())?;
         let len = len.ok_or_else(|| limit!("deflate passed its own bound on the size"))?;
         // SAFETY: that many bytes of the spare room were written.
         unsafe { out.set_len(out.len() + len) };
@@ -44,7 +44,7 @@ impl Codec for Deflate {
     }
 
     fn decode(&self, encoded: &[u8], out: &mut [u8], cx: &mut Context) -> Result<Option<usize>> {
-        cx.deflate.decompress(self.is_gzip, encoded, out)
+        cx.state::<State>().decompress(self.is_gzip, encoded, out)
     }
 
     fn settled_len(&self, _: &[u8], room: usize) -> usize {
@@ -145,8 +145,10 @@ impl State {
             }
         }
     }
+}
 
-    pub(crate) fn held(&self) -> u64 {
+impl CodecState for State {
+    fn held(&self) -> u64 {
         let compressors = self.compressors.iter().flatten().count() as u64;
         compressors * COMPRESSOR_BYTES + self.decompressor.map_or(0, |_| DECOMPRESSOR_BYTES)
     }

@@ -6,9 +6,9 @@ use std::{mem, ptr};
 use liblzma_sys as sys;
 use zarr_meta::CodecSpec;
 
-use super::Input;
 use crate::context::{append, out_of_memory};
 use crate::error::{corrupt, invalid, limit};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 
@@ -42,7 +42,7 @@ struct Filter {
 const OPTIONS: [&str; 11] =
     ["preset", "dict_size", "lc", "lp", "pb", "mode", "nice_len", "mf", "depth", "dist", "start_offset"];
 
-pub(super) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
     let format = [Format::Xz, Format::Xz, Format::Alone, Format::Raw]
         [settings.integer("format", Some(1), 0..=3)? as usize];
     let filter = |settings: Settings<'_>, id| {

@@ -56,16 +56,33 @@ impl Vlen {
     /// they are, with their lengths between them.
     pub(crate) fn index(&self, heap: &[u8], start: usize, handles: &mut [u8]) -> Result<()> {
         let handles = handles.as_chunks_mut::<{ Handle::SIZE }>().0;
-        let mut rest = &heap[start..];
-        let count = take_number(&mut rest).ok_or_else(|| corrupt!("it is too short to hold strings"))?;
-        check_count(count, handles.len())?;
-        for (at, handle) in handles.iter_mut().enumerate() {
+        self.for_each_value(&heap[start..], handles.len(), |at, offset, len| {
+            handles[at] = Handle::at((start + offset) as u64, len as u64);
+        })
+    }
+
+    /// Checks that `encoded` is `count` values, and nothing else.
+    pub(crate) fn check(&self, encoded: &[u8], count: usize) -> Result<()> {
+        self.for_each_value(encoded, count, |_, _, _| {})
+    }
+
+    /// Visits the index, the offset and the length of each value.
+    fn for_each_value(
+        &self,
+        encoded: &[u8],
+        count: usize,
+        mut visit: impl FnMut(usize, usize, usize),
+    ) -> Result<()> {
+        let mut rest = encoded;
+        let stated = take_number(&mut rest).ok_or_else(|| corrupt!("it is too short to hold strings"))?;
+        check_count(stated, count)?;
+        for at in 0..count {
             let value = take_number(&mut rest).and_then(|len| rest.split_off(..len));
             let value = value.ok_or_else(|| corrupt!("it is cut short in string {at} of {count}"))?;
             if !self.is_valid(value) {
                 return Err(corrupt!("string {at} is not UTF-8"));
             }
-            *handle = Handle::at((heap.len() - rest.len() - value.len()) as u64, value.len() as u64);
+            visit(at, encoded.len() - rest.len() - value.len(), value.len());
         }
         if rest.is_empty() { Ok(()) } else { Err(corrupt!("{} bytes follow its last string", rest.len())) }
     }

@@ -2,7 +2,7 @@
 
 use super::runs;
 use super::walk::{Loop, Walk, each};
-use crate::chain::byte_len;
+use crate::shape::byte_len;
 
 /// Writes `src`, of `src_shape`, so that axis `i` of `dst` is axis `order[i]` of `src`.
 pub fn transpose(src: &[u8], src_shape: &[u64], order: &[usize], dst: &mut [u8], item_size: usize) {

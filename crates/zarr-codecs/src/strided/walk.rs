@@ -94,7 +94,7 @@ impl Side<'_> {
             && start.len() == extent.len()
             && axes
                 .all(|((edge, start), extent)| edge.checked_sub(*start).is_some_and(|room| *extent <= room))
-            && crate::chain::byte_len(shape, item_size) <= len as u64;
+            && crate::shape::byte_len(shape, item_size) <= len as u64;
         assert!(
             fits,
             "a box of {extent:?} at {start:?} passes {shape:?} × {item_size} bytes, or its buffer of {len}"

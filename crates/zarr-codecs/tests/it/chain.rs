@@ -25,18 +25,18 @@ fn assert_kept(fill: u32, other: u32) {
 }
 
 #[test]
-fn m2_nan_payloads_are_not_the_fill() {
+fn nan_payloads_are_not_the_fill() {
     assert_kept(0x7fc0_0000, 0x7fc0_0001);
     assert_kept(0x7fc0_0000, 0x7f80_0001);
 }
 
 #[test]
-fn m3_negative_zero_is_not_the_fill() {
+fn negative_zero_is_not_the_fill() {
     assert_kept(0, 0x8000_0000);
 }
 
 #[test]
-fn w10_zstd_frame_without_a_size() {
+fn a_zstd_frame_need_not_state_its_size() {
     // No content size, the largest window, and one last block of 300 times `7`.
     let streamed = [0x28, 0xb5, 0x2f, 0xfd, 0, 21 << 3, 0x63, 0x09, 0, 7];
     let (chain, mut cx) = (chain("uint8", 1, json!(["bytes", "zstd"])), Context::default());
@@ -47,7 +47,7 @@ fn w10_zstd_frame_without_a_size() {
 }
 
 #[test]
-fn w11_chunk_too_big_for_its_codec() {
+fn a_chunk_too_big_for_its_codec_is_refused() {
     let build = |layout: ChunkLayout, codec: &str| {
         let array = ArrayMetadata::new(layout, DataType::Float32).unwrap();
         Chain::for_array(&array.with_codecs(vec![codec.parse().unwrap()]).unwrap())
@@ -75,7 +75,19 @@ fn bad_chains_are_refused_with_their_cause() {
         ("int32", json!(["bytes", "bytes"]), "after they became bytes"),
         ("int32", json!(["vlen-utf8"]), "can't take elements of type int32"),
         ("string", json!(["bytes"]), "can't take elements of type string"),
-        ("int32", json!(["numcodecs.pcodec"]), "\"numcodecs.pcodec\" is not supported"),
+        ("int32", json!(["numcodecs.blosc2"]), "\"numcodecs.blosc2\" is not supported"),
+        ("bool", json!(["numcodecs.pcodec"]), "can't take elements of type bool"),
+        ("int16", json!(["numcodecs.zfpy"]), "can't take elements of type int16"),
+        ("int32", json!([codec("zfp", json!({"mode": 4}))]), "one of reversible"),
+        ("int32", json!(["bytes", "scale_offset"]), "after they became bytes"),
+        ("int32", json!([codec("scale_offset", json!({"scale": 0})), "bytes"]), "other than 0"),
+        ("int32", json!([codec("scale_offset", json!({"scale": 0.5})), "bytes"]), "a value of type int32"),
+        (
+            "uint8",
+            json!([codec("scale_offset", json!({"offset": 1})), "bytes"]),
+            "the fill value can't be stored",
+        ),
+        ("int32", json!([codec("cast_value", json!({"data_type": "bool"})), "bytes"]), "type bool"),
         ("bool", json!(["packbits"]), "\"packbits\" is not supported"),
         (
             "int32",

@@ -19,7 +19,7 @@ fn no_damage_to_a_reference_chunk_panics() {
                 2 => stored[at % 24] = rng.u8(..),
                 _ => drop(stored.drain(at..rng.usize(at..=stored.len()))),
             }
-            let checked = vector.chain.check(&stored);
+            let checked = vector.chain.check_chunk(&stored, &vector.shape);
             let decoded = decode_in(&vector.chain, &stored, &vector.shape, &mut cx);
             assert!(checked.is_ok() || decoded.is_err(), "{}: {checked:?}", vector.name);
         }
@@ -29,7 +29,7 @@ fn no_damage_to_a_reference_chunk_panics() {
 #[test]
 fn a_chunk_that_is_cut_short_is_always_refused() {
     let mut cx = Context::default();
-    for vector in vectors::all().filter(|vector| vector.name != "s2") {
+    for vector in vectors::all().filter(|vector| vector.name != "plain-index") {
         let len = vector.stored.len();
         for kept in [0, 1, 4, 15, 16, 17, len / 2, len.saturating_sub(4), len - 1]
             .into_iter()
@@ -53,7 +53,7 @@ fn a_checksum_catches_every_flipped_bit() {
         for bit in 0..stored.len() * 8 {
             let mut stored = stored.clone();
             stored[bit / 8] ^= 1 << (bit % 8);
-            assert!(matches!(chain.check(&stored), Err(Error::Checksum { .. })), "{name}");
+            assert!(matches!(chain.check_chunk(&stored, &[9]), Err(Error::Checksum { .. })), "{name}");
             assert!(matches!(decode(&chain, &stored, &[9]), Err(Error::Checksum { .. })), "{name}");
         }
     }
@@ -68,6 +68,40 @@ fn a_chunk_of_another_size_is_refused() {
             assert!(matches!(decode(&chain, &stored, &[len]), Err(Error::Corrupt(_))), "{compressor} {len}");
         }
     }
+}
+
+#[test]
+fn sound_chunks_pass_the_check_and_empty_ones_never_do() {
+    for vector in vectors::all() {
+        assert_eq!(vector.chain.check_chunk(&vector.stored, &vector.shape), Ok(()), "{}", vector.name);
+        assert!(vector.chain.check_chunk(&[], &vector.shape).is_err(), "{}", vector.name);
+    }
+}
+
+#[test]
+fn a_length_that_the_codecs_fix_or_state_is_checked_without_decoding() {
+    let narrowed = codec("numcodecs.astype", json!({"encode_dtype": "i2"}));
+    for codecs in [
+        json!(["bytes"]),
+        json!(["bytes", "crc32c"]),
+        json!([narrowed, "bytes", "numcodecs.shuffle"]),
+        json!(["bytes", "zstd"]),
+        json!(["bytes", "blosc"]),
+        json!(["bytes", "numcodecs.lz4"]),
+        json!(["numcodecs.zfpy"]),
+        json!([shard(&[4], json!(["bytes"]))]),
+    ] {
+        let chain = chain("int32", 1, codecs.clone());
+        let stored = encode(&chain, &[1, 0, 0, 0].repeat(8), &[8]);
+        assert_eq!(chain.check_chunk(&stored, &[8]), Ok(()), "{codecs}");
+        assert!(
+            chain.check_chunk(&stored, &[4]).is_err() && chain.check_chunk(&stored, &[12]).is_err(),
+            "{codecs}"
+        );
+    }
+    let (chain, (elements, heap)) = (chain("string", 1, json!(["vlen-utf8"])), handles(["a", "bc"]));
+    let stored = try_encode(&chain, &elements, &heap, &[2]).unwrap();
+    assert!((0..stored.len()).all(|len| chain.check_chunk(&stored[..len], &[2]).is_err()));
 }
 
 #[test]

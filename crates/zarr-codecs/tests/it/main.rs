@@ -4,6 +4,8 @@ mod blosc;
 mod chain;
 mod damage;
 mod memory;
+mod numbers;
+mod opaque;
 mod sharding;
 mod strided;
 mod support;

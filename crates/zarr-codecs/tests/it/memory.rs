@@ -80,6 +80,16 @@ fn every_compressor_stays_within_its_bounds() {
 }
 
 #[test]
+fn pcodec_and_zfp_stay_within_their_bounds() {
+    let lookback = codec("numcodecs.pcodec", json!({"delta_spec": "try_lookback", "level": 12}));
+    for serializer in [json!("numcodecs.pcodec"), lookback, json!("numcodecs.zfpy")] {
+        for shape in [[1, 5], [300, 201]] {
+            assert_within_bounds(&chain("float64", 2, json!([serializer])), &shape);
+        }
+    }
+}
+
+#[test]
 fn zstd_stays_within_its_bounds_at_every_level() {
     for level in [-5, 1, 3, 6, 12, 16, 22] {
         let chain = chain("int32", 1, json!(["bytes", codec("zstd", json!({"level": level}))]));

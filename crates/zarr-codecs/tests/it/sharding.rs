@@ -36,11 +36,14 @@ fn ranges_give_what_a_whole_read_gives() {
         assert_eq!(read_by_ranges(&vector.chain, &vector.stored, &vector.shape), whole, "{}", vector.name);
         seen.push(vector.name);
     }
-    assert_eq!(seen, ["s2", "shard index first", "s3", "s3 cycle", "s4"]);
+    assert_eq!(
+        seen,
+        ["plain-index", "shard index first", "transposed-shard", "transposed-shard cycle", "nested-shards"]
+    );
 }
 
 #[test]
-fn s6_sharded_scalar() {
+fn a_scalar_may_be_sharded() {
     let chain = chain("int16", 0, json!([shard(&[], json!(["bytes", "zstd"]))]));
     let stored = encode(&chain, &[1, 2], &[]);
     assert_eq!(decode(&chain, &stored, &[]).unwrap(), [1, 2]);
@@ -78,7 +81,7 @@ fn an_index_past_the_limit_is_refused() {
 }
 
 #[test]
-fn s3_inner_chunks_divide_the_transposed_shape() {
+fn inner_chunks_divide_the_transposed_shape() {
     let (transpose, sharding) =
         (codec("transpose", json!({"order": [1, 0]})), shard(&[16, 5], json!(["bytes"])));
     let (both, plain) = (chain("uint8", 2, json!([transpose, sharding])), random(15 * 32, 1));

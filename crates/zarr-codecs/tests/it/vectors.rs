@@ -58,7 +58,7 @@ impl Vector {
 
     fn check(&self) {
         let what = format!("{}: {}", self.name, self.line["metadata"]);
-        self.chain.check(&self.stored).unwrap();
+        self.chain.check_chunk(&self.stored, &self.shape).unwrap();
         assert_eq!(self.read(&self.stored), self.line["read"], "{what}");
         let (elements, heap) = match self.line.get("written").unwrap_or(&self.line["read"]) {
             Value::Array(values) => handles(values.iter().map(bytes)),
@@ -80,36 +80,38 @@ fn check(is_chosen: impl Fn(&str) -> bool) {
 }
 
 #[test]
-fn w7_column_major_v2() {
-    check(|name| name.starts_with("w7"));
+fn column_major_v2_agrees_with_zarr_python() {
+    check(|name| name.starts_with("column-major"));
 }
 
 #[test]
-fn w8_byte_order() {
-    check(|name| name.starts_with("w8"));
+fn either_byte_order_agrees_with_zarr_python() {
+    check(|name| name.starts_with("byte-order"));
 }
 
 #[test]
-fn w9_transpose_that_is_not_its_own_inverse() {
-    check(|name| name.starts_with("w9"));
+fn a_transpose_need_not_be_its_own_inverse() {
+    check(|name| name.starts_with("transpose-cycle"));
 }
 
 #[test]
-fn s2_index_without_a_checksum() {
-    check(|name| name.starts_with("s2"));
+fn a_shard_index_may_lack_a_checksum() {
+    check(|name| name.starts_with("plain-index"));
 }
 
 #[test]
-fn s3_transpose_before_sharding() {
-    check(|name| name.starts_with("s3"));
+fn a_transpose_may_come_before_sharding() {
+    check(|name| name.starts_with("transposed-shard"));
 }
 
 #[test]
-fn s4_nested_shards() {
-    check(|name| name.starts_with("s4"));
+fn shards_may_be_nested() {
+    check(|name| name.starts_with("nested-shards"));
 }
 
 #[test]
 fn every_other_codec_agrees_with_zarr_python() {
-    check(|name| !name.as_bytes()[1].is_ascii_digit());
+    let covered =
+        ["column-major", "byte-order", "transpose-cycle", "plain-index", "transposed-shard", "nested-shards"];
+    check(|name| !covered.iter().any(|start| name.starts_with(start)));
 }

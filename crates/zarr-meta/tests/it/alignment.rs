@@ -51,7 +51,7 @@ fn a_grid_of_writers_is_judged_as_its_regions_are() -> Result<()> {
 }
 
 #[test]
-fn s1_the_shard_is_the_unit_of_alignment() -> Result<()> {
+fn the_shard_is_the_unit_of_alignment() -> Result<()> {
     let layout = ChunkLayout::sharded(ChunkGrid::regular(&[90; 3], &[50; 3])?, &[25; 3])?;
     let cuts = |edge| layout.misaligned_cuts(&ChunkGrid::regular(&[90; 3], &[edge, 50, 100])?);
     let nearest: Vec<_> = cuts(25)?.map(|cut| (cut.axis, cut.at, cut.chunk, cut.below, cut.above)).collect();

@@ -20,7 +20,7 @@ fn each_required_member_is_missed_by_name() {
 }
 
 #[test]
-fn m8_optional_members_may_be_missing_or_null() -> Result<()> {
+fn optional_members_may_be_missing_or_null() -> Result<()> {
     let plain = v3(json!({}))?;
     assert!(plain.attributes().is_empty());
     assert_eq!(v3(json!({"attributes": null, "dimension_names": null, "storage_transformers": []}))?, plain);
@@ -57,7 +57,7 @@ fn extensions_are_written_in_the_forms_that_zarr_python_reads() -> Result<()> {
 }
 
 #[test]
-fn m7_bare_tokens_in_attributes_survive_and_text_stays_text() -> Result<()> {
+fn bare_tokens_in_attributes_survive_and_text_stays_text() -> Result<()> {
     let text =
         r#"{"a": NaN, "b": "NaN", "c": [-Infinity, Infinity], "d\"NaN": 123456789012345678901234567890}"#;
     let attributes = json::parse(text.as_bytes())?;
@@ -79,7 +79,7 @@ fn a_byte_order_mark_and_windows_line_ends_are_read() -> Result<()> {
 }
 
 #[test]
-fn s3_the_inner_shape_follows_a_transpose_before_sharding() -> Result<()> {
+fn the_inner_shape_follows_a_transpose_before_sharding() -> Result<()> {
     let sharding =
         CodecSpec::sharding(&[3, 2, 5], &[CodecSpec::new("bytes", Value::Null)], IndexLocation::End);
     let array = v3(json!({
@@ -112,7 +112,11 @@ fn forbidden_node_names() {
     for name in ["", ".", "...", "a/b", "__x", "zarr.json", ".zattrs"] {
         assert_refused(check_node_name(name), "choose another");
     }
-    assert!(["_x", ".a", "Zarr.json", "a b%é"].into_iter().all(|name| check_node_name(name).is_ok()));
+    assert!(
+        ["_x", "__xarray_dataarray_variable__", ".a", "Zarr.json", "a b%é"]
+            .into_iter()
+            .all(|name| check_node_name(name).is_ok())
+    );
 }
 
 #[test]

@@ -128,15 +128,22 @@ fn resizing_keeps_every_edge_and_adds_one_for_a_gap() -> Result<()> {
 }
 
 #[test]
-fn m9_a_zero_chunk_length_is_refused() {
+fn a_chunk_edge_of_zero_is_refused_unless_a_stored_axis_is_empty() {
     assert_refused(ChunkGrid::regular(&[4, 4, 0], &[1, 2, 0]), "edge is 0");
-    assert_refused(v2(json!({"shape": [4, 4, 0], "chunks": [1, 2, 0]})), "edge is 0");
+    assert_refused(v2(json!({"shape": [4, 4, 1], "chunks": [1, 2, 0]})), "edge is 0");
+    let empty = v2(json!({"shape": [4, 0, 0], "chunks": [true, false, 0]})).unwrap();
+    assert_eq!(empty.to_json()["chunks"], json!([1, 1, 1]));
+    let grid = json!({"name": "regular", "configuration": {"chunk_shape": [0, 6]}});
+    let shards =
+        json!([{"name": "sharding_indexed", "configuration": {"chunk_shape": [2, 3], "codecs": ["bytes"]}}]);
+    let empty = v3(json!({"shape": [0, 6], "chunk_grid": grid, "codecs": shards})).unwrap();
+    assert_eq!(empty.layout().shards(), Some(vec![2, 6]));
     let grid = json!({"name": "regular", "configuration": {"chunk_shape": [2, 0]}});
     assert_refused(v3(json!({"chunk_grid": grid})), "edge is 0");
 }
 
 #[test]
-fn m10_regular_looking_edges_stay_rectilinear() -> Result<()> {
+fn regular_looking_edges_stay_rectilinear() -> Result<()> {
     let array =
         ArrayMetadata::new(ChunkGrid::from_axes([GridAxis::from_edges(&[10, 10, 4])?])?, DataType::Int8)?;
     assert_eq!(edges(array.with_shape(&[30])?), json!([[[10, 2], 4, 6]]));

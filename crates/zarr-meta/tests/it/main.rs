@@ -7,6 +7,8 @@ mod grids;
 mod introspection;
 mod limits;
 mod ome;
+mod readers;
+mod spellings;
 mod text;
 mod types;
 

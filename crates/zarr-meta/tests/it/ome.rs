@@ -87,3 +87,11 @@ fn other_versions_and_lookalikes_are_left_alone() {
         assert_eq!(json!(converted(new, V2)[0].1.attributes()), attributes);
     }
 }
+
+#[test]
+fn a_list_of_labels_needs_no_version() {
+    let mut labels = GroupMetadata::new(V3);
+    labels.attributes_mut().insert("ome".into(), json!({"labels": ["cells"]}));
+    let old = converted(vec![("labels", labels.into())], V2);
+    assert_eq!(json!(old[0].1.attributes()), json!({"labels": ["cells"]}));
+}

@@ -25,7 +25,7 @@ fn assert_fill(data_type: impl Into<Value>, fill: Value, bytes: &str, written: V
 }
 
 #[test]
-fn v3_fills_of_every_type() {
+fn every_type_has_its_fill_in_v3() {
     let seconds = configured("numpy.datetime64", json!({"unit": "s", "scale_factor": 10}));
     let micros = configured("numpy.timedelta64", json!({"unit": "μs", "scale_factor": 1}));
     let inner = configured("struct", json!({"fields": [{"name": "c", "data_type": "uint8"}]}));
@@ -91,7 +91,7 @@ fn fills_that_the_type_cannot_hold_are_refused() {
 }
 
 #[test]
-fn m1_fills_that_are_not_finite_are_quoted_names() -> Result<()> {
+fn fills_that_are_not_finite_are_quoted_names() -> Result<()> {
     for (name, bytes) in [("NaN", "0000c07f"), ("Infinity", "0000807f"), ("-Infinity", "000080ff")] {
         assert_fill("float32", json!(name), bytes, json!(name));
         assert_fill("float32", json::parse(name.as_bytes())?, bytes, json!(name));
@@ -102,14 +102,14 @@ fn m1_fills_that_are_not_finite_are_quoted_names() -> Result<()> {
 }
 
 #[test]
-fn m4_a_hex_fill_keeps_its_bits() {
+fn a_hex_fill_keeps_its_bits() {
     assert_fill("float32", json!("0x7fc00001"), "0100c07f", json!("0x7fc00001"));
     assert_fill("float32", json!("0x7fc00000"), "0000c07f", json!("NaN"));
     assert_fill("float16", json!("0x7c01"), "017c", json!("0x7c01"));
 }
 
 #[test]
-fn m5_complex_and_byte_fills_are_a_pair_and_base64() -> Result<()> {
+fn complex_and_byte_fills_are_a_pair_and_base64() -> Result<()> {
     assert_fill("complex64", json!([1, 2]), "0000803f00000040", json!([1.0, 2.0]));
     let text = v2(json!({"dtype": "|S3"}))?;
     let text = text.clone().with_fill_value(FillValue::from_bytes(*b"abc", text.data_type())?)?;
@@ -119,12 +119,12 @@ fn m5_complex_and_byte_fills_are_a_pair_and_base64() -> Result<()> {
 }
 
 #[test]
-fn m6_a_large_integer_fill_is_exact() {
+fn a_large_integer_fill_is_exact() {
     assert_fill("int64", json!(i64::MIN + 2), "0200000000000080", json!(i64::MIN + 2));
 }
 
 #[test]
-fn v2_types_and_fills() -> Result<()> {
+fn types_and_fills_are_read_in_v2() -> Result<()> {
     let text = json!([{"id": "vlen-utf8"}]);
     for (dtype, fill, name, bytes) in [
         (json!("|b1"), json!(true), "bool", "01"),

@@ -4,14 +4,15 @@ use std::mem::MaybeUninit;
 
 use super::blosclz;
 use crate::codecs::deflate::{self, Deflate};
-use crate::codecs::zstd::Zstd;
-use crate::codecs::{left_out, lz4};
+use crate::codecs::lz4;
+use crate::codecs::zstd::{self, Zstd};
 use crate::context::SLICE_SLACK;
 use crate::error::corrupt;
+use crate::error::left_out;
 use crate::{Codec, Context, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Compressor {
+pub(crate) enum Compressor {
     BloscLz,
     Lz4,
     Snappy,
@@ -22,7 +23,7 @@ pub(super) enum Compressor {
 
 impl Compressor {
     /// The first five are in the order of their numbers in a header.
-    pub(super) const NAMES: [(&str, Self); 6] = [
+    pub(crate) const NAMES: [(&str, Self); 6] = [
         ("blosclz", Self::BloscLz),
         ("lz4", Self::Lz4),
         ("snappy", Self::Snappy),
@@ -31,15 +32,15 @@ impl Compressor {
         ("lz4hc", Self::Lz4Hc),
     ];
 
-    pub(super) fn from_format(format: u8) -> Option<Self> {
+    pub(crate) fn from_format(format: u8) -> Option<Self> {
         Self::NAMES[..5].get(usize::from(format)).map(|entry| entry.1)
     }
 
-    pub(super) fn format(self) -> u8 {
+    pub(crate) fn format(self) -> u8 {
         (if self == Self::Lz4Hc { Self::Lz4 } else { self }) as u8
     }
 
-    pub(super) fn check_built(self) -> Result<()> {
+    pub(crate) fn check_built(self) -> Result<()> {
         match self == Self::Snappy && !cfg!(feature = "snappy") {
             true => Err(left_out("blosc with snappy", "snappy")),
             false => Ok(()),
@@ -47,7 +48,7 @@ impl Compressor {
     }
 
     /// The most bytes that one stored byte can stand for.
-    pub(super) fn max_ratio(self) -> u64 {
+    pub(crate) fn max_ratio(self) -> u64 {
         match self {
             Self::Zstd => 1 << 15,
             Self::Zlib => 1032,
@@ -56,7 +57,7 @@ impl Compressor {
     }
 
     /// `None` if the result doesn't fit.
-    pub(super) fn compress(
+    pub(crate) fn compress(
         self,
         level: u8,
         plain: &[u8],
@@ -67,8 +68,12 @@ impl Compressor {
             Self::BloscLz => Ok(blosclz::compress(plain, out)),
             Self::Lz4 => Ok(lz4::compress(plain, out, 10 - i32::from(level))),
             Self::Lz4Hc => Ok(lz4::compress_hard(plain, out, level.into())),
-            Self::Zlib => cx.deflate.compress(Deflate { is_gzip: false, level: level.into() }, plain, out),
-            Self::Zstd => cx.zstd.compress(zstd(level), plain, out),
+            Self::Zlib => cx.state::<deflate::State>().compress(
+                Deflate { is_gzip: false, level: level.into() },
+                plain,
+                out,
+            ),
+            Self::Zstd => cx.state::<zstd::State>().compress(zstd(level), plain, out),
             #[cfg(feature = "snappy")]
             Self::Snappy => cx.with_slice(snap::raw::max_compress_len(plain.len()) as u64, |buffer, _| {
                 let len = snap::raw::Encoder::new().compress(plain, buffer).ok();
@@ -80,7 +85,7 @@ impl Compressor {
     }
 
     /// Decodes a stream as long as `out`, or at least its first `needed` bytes.
-    pub(super) fn decompress(
+    pub(crate) fn decompress(
         self,
         stored: &[u8],
         out: &mut [u8],
@@ -90,8 +95,8 @@ impl Compressor {
         let is_sound = match self {
             Self::BloscLz => blosclz::decompress(stored, out).is_some(),
             Self::Lz4 | Self::Lz4Hc => lz4::decompress(stored, out, needed),
-            Self::Zlib => cx.deflate.decompress(false, stored, out)? == Some(out.len()),
-            Self::Zstd => cx.zstd.decompress(stored, out)? == Some(out.len()),
+            Self::Zlib => cx.state::<deflate::State>().decompress(false, stored, out)? == Some(out.len()),
+            Self::Zstd => cx.state::<zstd::State>().decompress(stored, out)? == Some(out.len()),
             #[cfg(feature = "snappy")]
             Self::Snappy => snap::raw::Decoder::new().decompress(stored, out) == Ok(out.len()),
             #[cfg(not(feature = "snappy"))]
@@ -104,11 +109,11 @@ impl Compressor {
         }
     }
 
-    pub(super) fn decode_memory() -> u64 {
+    pub(crate) fn decode_memory() -> u64 {
         zstd(1).decode_memory(0) + deflate::DECOMPRESSOR_BYTES
     }
 
-    pub(super) fn encode_memory(self, level: u8, block: u64) -> u64 {
+    pub(crate) fn encode_memory(self, level: u8, block: u64) -> u64 {
         match self {
             Self::BloscLz => blosclz::TABLE_BYTES,
             Self::Lz4 => 0,

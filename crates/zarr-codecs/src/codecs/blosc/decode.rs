@@ -8,13 +8,13 @@ use crate::shuffle::{bitunshuffle, unshuffle};
 use crate::{Context, Error, Result};
 
 /// What is at hand of a frame.
-pub(super) struct Frame<'a> {
-    pub(super) header: Header,
+pub(crate) struct Frame<'a> {
+    pub(crate) header: Header,
     /// Its start, with the offsets of the blocks.
-    pub(super) head: &'a [u8],
+    pub(crate) head: &'a [u8],
     /// Its bytes from `body_start` on.
-    pub(super) body: &'a [u8],
-    pub(super) body_start: usize,
+    pub(crate) body: &'a [u8],
+    pub(crate) body_start: usize,
 }
 
 /// The stored bytes of each stream in a block.
@@ -34,7 +34,7 @@ fn damaged(block: usize) -> Error {
 }
 
 impl<'a> Frame<'a> {
-    pub(super) fn whole(encoded: &'a [u8]) -> Result<Self> {
+    pub(crate) fn whole(encoded: &'a [u8]) -> Result<Self> {
         let header = Header::parse(encoded, encoded.len() as u64)?;
         let body = &encoded[..header.frame_len];
         Ok(Self { header, head: body, body, body_start: 0 })
@@ -51,7 +51,7 @@ impl<'a> Frame<'a> {
     }
 
     /// The bytes of the frame that hold `wanted`. Threads write blocks in any order, but never interleaved.
-    pub(super) fn locate(&self, wanted: Range<usize>) -> Result<Range<usize>> {
+    pub(crate) fn locate(&self, wanted: Range<usize>) -> Result<Range<usize>> {
         if wanted.is_empty() {
             return Ok(0..0);
         }
@@ -90,13 +90,13 @@ impl<'a> Frame<'a> {
     }
 
     /// Checks that every stream lies in the frame, and could hold what the header says.
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let blocks = if self.header.is_raw { 0 } else { self.header.block_count() };
         (0..blocks).try_for_each(|block| self.streams(block).map(drop))
     }
 
     /// Fills `out` with the plain bytes from `start` on, which must exist.
-    pub(super) fn decode(&self, start: usize, mut out: &mut [u8], cx: &mut Context) -> Result<()> {
+    pub(crate) fn decode(&self, start: usize, mut out: &mut [u8], cx: &mut Context) -> Result<()> {
         if self.header.is_raw && !out.is_empty() {
             let at = (Header::LEN + start).checked_sub(self.body_start);
             let raw = at.and_then(|at| self.body.get(at..at + out.len())).ok_or_else(|| damaged(0))?;

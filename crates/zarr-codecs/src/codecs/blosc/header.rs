@@ -1,27 +1,27 @@
 //! The 16 bytes that open a Blosc 1 frame.
 
-use super::Compressor;
+use super::compressor::Compressor;
 use crate::Result;
 use crate::error::{corrupt, unsupported};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(super) enum Shuffle {
+pub(crate) enum Shuffle {
     None,
     Bytes,
     Bits,
 }
 
-pub(super) struct Header {
-    pub(super) compressor: Compressor,
-    pub(super) shuffle: Shuffle,
+pub(crate) struct Header {
+    pub(crate) compressor: Compressor,
+    pub(crate) shuffle: Shuffle,
     /// Whether the plain bytes follow as they are, with no blocks.
-    pub(super) is_raw: bool,
-    pub(super) is_split: bool,
-    pub(super) type_size: usize,
-    pub(super) plain_len: usize,
-    pub(super) block_size: usize,
+    pub(crate) is_raw: bool,
+    pub(crate) is_split: bool,
+    pub(crate) type_size: usize,
+    pub(crate) plain_len: usize,
+    pub(crate) block_size: usize,
     /// Stored bytes, with the header.
-    pub(super) frame_len: usize,
+    pub(crate) frame_len: usize,
 }
 
 const VERSION: u8 = 2;
@@ -32,20 +32,20 @@ const RESERVED: u8 = 0x08;
 const UNSPLIT: u8 = 0x10;
 
 /// The most streams in a block.
-pub(super) const MAX_SPLITS: usize = 16;
+pub(crate) const MAX_SPLITS: usize = 16;
 /// The shortest chunk that is compressed, and the shortest stream that is split off.
-pub(super) const MIN_STREAM: usize = 128;
+pub(crate) const MIN_STREAM: usize = 128;
 
-pub(super) fn can_split(type_size: usize, block_size: usize) -> bool {
+pub(crate) fn can_split(type_size: usize, block_size: usize) -> bool {
     type_size <= MAX_SPLITS && block_size / type_size >= MIN_STREAM
 }
 
 impl Header {
-    pub(super) const LEN: usize = 16;
-    pub(super) const MAX_PLAIN_LEN: usize = i32::MAX as usize - Self::LEN;
+    pub(crate) const LEN: usize = 16;
+    pub(crate) const MAX_PLAIN_LEN: usize = i32::MAX as usize - Self::LEN;
 
     /// `stored_len` may include padding after the frame, which c-blosc ignores too.
-    pub(super) fn parse(encoded: &[u8], stored_len: u64) -> Result<Self> {
+    pub(crate) fn parse(encoded: &[u8], stored_len: u64) -> Result<Self> {
         let bytes: &[u8; Self::LEN] = encoded
             .first_chunk()
             .ok_or_else(|| corrupt!("{} bytes are too few for a blosc header", encoded.len()))?;
@@ -80,7 +80,7 @@ impl Header {
         Ok(Self { compressor, shuffle, is_raw, is_split, type_size, plain_len, block_size, frame_len })
     }
 
-    pub(super) fn to_bytes(&self) -> [u8; Self::LEN] {
+    pub(crate) fn to_bytes(&self) -> [u8; Self::LEN] {
         let flag = |is_set: bool, flag: u8| if is_set { flag } else { 0 };
         let flags = self.compressor.format() << 5
             | flag(self.shuffle == Shuffle::Bytes, BYTE_SHUFFLE)
@@ -95,22 +95,22 @@ impl Header {
         bytes
     }
 
-    pub(super) fn block_count(&self) -> usize {
+    pub(crate) fn block_count(&self) -> usize {
         self.plain_len.div_ceil(self.block_size.max(1))
     }
 
     /// The header, and the offsets of the blocks after it.
-    pub(super) fn head_len(&self) -> u64 {
+    pub(crate) fn head_len(&self) -> u64 {
         Self::LEN as u64 + if self.is_raw { 0 } else { 4 * self.block_count() as u64 }
     }
 
     /// Streams in a block of `len` bytes. A short last block is never split.
-    pub(super) fn streams(&self, len: usize) -> usize {
+    pub(crate) fn streams(&self, len: usize) -> usize {
         if self.is_split && len == self.block_size { self.type_size } else { 1 }
     }
 
     /// The shuffle that a block of `len` bytes really gets.
-    pub(super) fn shuffle_of(&self, len: usize) -> Shuffle {
+    pub(crate) fn shuffle_of(&self, len: usize) -> Shuffle {
         match self.shuffle {
             Shuffle::Bytes if self.type_size == 1 => Shuffle::None,
             Shuffle::Bits if !(len / self.type_size).is_multiple_of(8) => Shuffle::None,

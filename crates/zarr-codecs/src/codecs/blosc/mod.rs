@@ -6,33 +6,22 @@
 
 mod blosclz;
 mod compressor;
+mod config;
 mod decode;
 mod encode;
 mod header;
-mod part;
 
-use super::Input;
 use crate::context::SLICE_SLACK;
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
-use compressor::Compressor;
-use decode::Frame;
-use header::{Header, Shuffle};
+pub(crate) use compressor::Compressor;
+pub(crate) use config::Blosc;
+use config::USUAL_BLOCK;
+pub(crate) use decode::Frame;
+pub(crate) use header::{Header, Shuffle};
 
-/// The largest block that c-blosc picks by itself.
-const USUAL_BLOCK: usize = 1 << 20;
-
-#[derive(Debug)]
-struct Blosc {
-    compressor: Compressor,
-    level: u8,
-    shuffle: Shuffle,
-    type_size: u8,
-    /// 0 for automatic.
-    block_size: usize,
-}
-
-pub(super) fn create(settings: Settings<'_>, input: &mut Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, input: &mut Input) -> Result<Box<dyn Codec>> {
     let item_size = input.data_type.size().unwrap_or(1) as i64;
     let type_size = settings.integer("typesize", Some(item_size), 0..=i64::MAX)?;
     // Blosc treats a wider element as single bytes.
@@ -61,7 +50,7 @@ impl Codec for Blosc {
     }
 
     fn accepts(&self, decoded_len: u64) -> Result<()> {
-        super::check_input_len("blosc", decoded_len, Header::MAX_PLAIN_LEN as u64)
+        crate::error::check_input_len("blosc", decoded_len, Header::MAX_PLAIN_LEN as u64)
     }
 
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, cx: &mut Context) -> Result<()> {

@@ -1,10 +1,10 @@
 //! `bitround`: keeps the leading bits of each number, rounding ties to even. Decoding changes nothing.
 
 use super::number::{Block, Number, Types, WORKING_MEMORY, room_for};
-use crate::codecs::Input;
 use crate::codecs::bytes::swap_all;
 use crate::context::extend;
 use crate::error::invalid;
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 

@@ -3,9 +3,9 @@
 //! Where numcodecs would store something that decodes to other numbers, encoding fails instead.
 
 use super::number::{Block, Number, Types, WORKING_MEMORY, room_for};
-use crate::codecs::Input;
 use crate::context::append;
 use crate::error::invalid;
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 

@@ -3,10 +3,10 @@
 use half::f16;
 use zarr_meta::{DataType, Endian, FillValue};
 
-use crate::codecs::Input;
 use crate::codecs::bytes::swap_all;
 use crate::context::append;
-use crate::error::{corrupt, invalid};
+use crate::error::{corrupt, whole_elements};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{EncodedLen, Result};
 
@@ -153,7 +153,7 @@ impl std::fmt::Display for Number {
     }
 }
 
-fn to_f16(x: f64) -> f16 {
+pub(super) fn to_f16(x: f64) -> f16 {
     // `half` drops the low 32 bits before it rounds, so they must leave a trace.
     let bits = x.to_bits();
     f16::from_f64_const(f64::from_bits(bits | u64::from(bits as u32 != 0) << 32))
@@ -231,22 +231,22 @@ impl Types {
         out: &mut [u8],
         mut step: impl FnMut(Block) -> Block,
     ) -> Result<Option<usize>> {
+        self.try_decode(encoded, out, |block| Ok(step(block)))
+    }
+
+    pub(super) fn try_decode(
+        self,
+        encoded: &[u8],
+        out: &mut [u8],
+        mut step: impl FnMut(Block) -> Result<Block>,
+    ) -> Result<Option<usize>> {
         let Some(out) = room_for(encoded, self.stored.size, self.plain.size, out)? else { return Ok(None) };
         for (from, to) in
             encoded.chunks(BLOCK * self.stored.size).zip(out.chunks_mut(BLOCK * self.plain.size))
         {
-            self.plain.write(step(self.stored.read(from)), to);
+            self.plain.write(step(self.stored.read(from))?, to);
         }
         Ok(Some(out.len()))
-    }
-}
-
-pub(super) fn whole_elements(len: u64, size: usize) -> Result<()> {
-    match len.is_multiple_of(size as u64) {
-        true => Ok(()),
-        false => {
-            Err(invalid!("a filter takes elements of {size} bytes, which don't divide a chunk of {len}"))
-        }
     }
 }
 

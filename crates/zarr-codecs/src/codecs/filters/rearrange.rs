@@ -2,10 +2,10 @@
 
 use zarr_meta::DataType;
 
-use super::number::{room_for, whole_elements};
-use crate::codecs::Input;
+use super::number::room_for;
 use crate::context::append;
-use crate::error::{corrupt, invalid};
+use crate::error::{corrupt, invalid, whole_elements};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 

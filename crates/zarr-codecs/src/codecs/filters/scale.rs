@@ -4,8 +4,8 @@
 //! which pads border chunks whether it fits or not.
 
 use super::number::{Block, Number, Types, WORKING_MEMORY};
-use crate::codecs::Input;
 use crate::error::invalid;
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 

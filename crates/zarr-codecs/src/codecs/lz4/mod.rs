@@ -7,9 +7,9 @@ mod encode;
 
 use std::mem::MaybeUninit;
 
-use super::Input;
 use crate::context::reserve;
 use crate::error::{corrupt, limit};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Result};
 
@@ -21,11 +21,14 @@ pub(super) const MAX_RATIO: u64 = 255;
 #[derive(Debug)]
 struct Lz4 {
     acceleration: i32,
+    /// Whether the plain length comes first. GDAL can leave it out.
+    has_header: bool,
 }
 
-pub(super) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
+pub(crate) fn create(settings: Settings<'_>, _: &mut Input) -> Result<Box<dyn Codec>> {
     let acceleration = settings.integer("acceleration", Some(1), i32::MIN.into()..=i32::MAX.into())?;
-    Ok(Box::new(Lz4 { acceleration: acceleration.clamp(1, 65537) as i32 }))
+    let has_header = settings.get("header").is_none() || settings.flag("header")?;
+    Ok(Box::new(Lz4 { acceleration: acceleration.clamp(1, 65537) as i32, has_header }))
 }
 
 impl Codec for Lz4 {
@@ -34,13 +37,15 @@ impl Codec for Lz4 {
     }
 
     fn accepts(&self, decoded_len: u64) -> Result<()> {
-        super::check_input_len("lz4", decoded_len, MAX_LEN)
+        crate::error::check_input_len("lz4", decoded_len, MAX_LEN)
     }
 
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, _: &mut Context) -> Result<()> {
         self.accepts(decoded.len() as u64)?;
         reserve(out, self.encoded_len(decoded.len() as u64).bound())?;
-        out.extend_from_slice(&(decoded.len() as u32).to_le_bytes());
+        if self.has_header {
+            out.extend_from_slice(&(decoded.len() as u32).to_le_bytes());
+        }
         let len = compress(decoded, out.spare_capacity_mut(), self.acceleration);
         let len = len.ok_or_else(|| limit!("lz4 passed its own bound on the size"))?;
         // SAFETY: that many bytes of the spare room were written.
@@ -49,7 +54,7 @@ impl Codec for Lz4 {
     }
 
     fn decode(&self, encoded: &[u8], out: &mut [u8], _: &mut Context) -> Result<Option<usize>> {
-        let (len, block) = parts(encoded)?;
+        let (len, block) = if self.has_header { parts(encoded)? } else { (out.len(), encoded) };
         let Some(out) = out.get_mut(..len) else { return Ok(None) };
         if decompress(block, out, len) {
             Ok(Some(len))
@@ -59,7 +64,7 @@ impl Codec for Lz4 {
     }
 
     fn inspect(&self, encoded: &[u8]) -> Result<Option<u64>> {
-        parts(encoded).map(|(len, _)| Some(len as u64))
+        if self.has_header { parts(encoded).map(|(len, _)| Some(len as u64)) } else { Ok(None) }
     }
 }
 

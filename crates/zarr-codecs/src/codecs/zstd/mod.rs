@@ -10,9 +10,9 @@ use std::ptr::NonNull;
 use zstd_sys::ZSTD_cParameter::{ZSTD_c_checksumFlag, ZSTD_c_compressionLevel};
 use zstd_sys::{self as sys, ZSTD_CCtx, ZSTD_DCtx, ZSTD_ErrorCode};
 
-use super::Input;
-use crate::context::{out_of_memory, reserve};
+use crate::context::{CodecState, out_of_memory, reserve};
 use crate::error::{corrupt, limit};
+use crate::input::Input;
 use crate::settings::Settings;
 use crate::{Codec, Context, EncodedLen, Error, Result};
 
@@ -49,7 +49,7 @@ impl Codec for Zstd {
 
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, cx: &mut Context) -> Result<()> {
         reserve(out, self.encoded_len(decoded.len() as u64).bound())?;
-        let len = cx.zstd.compress(*self, decoded, out.spare_capacity_mut())?;
+        let len = cx.state::<State>().compress(*self, decoded, out.spare_capacity_mut())?;
         let len = len.ok_or_else(|| limit!("zstd passed its own bound on the size"))?;
         // SAFETY: that many bytes of the spare room were written.
         unsafe { out.set_len(out.len() + len) };
@@ -57,7 +57,7 @@ impl Codec for Zstd {
     }
 
     fn decode(&self, encoded: &[u8], out: &mut [u8], cx: &mut Context) -> Result<Option<usize>> {
-        cx.zstd.decompress(encoded, out)
+        cx.state::<State>().decompress(encoded, out)
     }
 
     fn settled_len(&self, _: &[u8], room: usize) -> usize {
@@ -175,8 +175,10 @@ impl State {
             Err(_) => Err(damaged(code)),
         }
     }
+}
 
-    pub(crate) fn held(&self) -> u64 {
+impl CodecState for State {
+    fn held(&self) -> u64 {
         // SAFETY: the contexts are live.
         let library = unsafe {
             let compressor = self.compressor.map_or(0, |context| sys::ZSTD_sizeof_CCtx(context.as_ptr()));

@@ -1,6 +1,6 @@
 //! Finite state entropy coding (RFC 8878, section 4.1), for at most 64 symbols.
 
-use super::Bits;
+use super::bits::Bits;
 
 pub(super) const SYMBOLS: usize = 64;
 const MAX_STATES: usize = 512;

@@ -1,6 +1,7 @@
 //! The literals of a block (RFC 8878, sections 3.1.1.3.1 and 4.2).
 
-use super::{Bits, fse};
+use super::bits::Bits;
+use super::fse;
 
 const MAX_BITS: usize = 11;
 /// Fewer can't pay for a table.

@@ -5,11 +5,10 @@ use std::hint::select_unpredictable;
 use std::ops::Range;
 
 use super::sequences::{FEW_LITERALS, SHORT_MATCH, Sequence, Sequences};
-use super::{BLOCK, Survey, WINDOW_LOG, zeros};
+use super::sizes::{BLOCK, TABLE_LOG, Table, WINDOW_LOG, zeros};
+use super::survey::Survey;
 use crate::codecs::matching::common_prefix;
 
-const TABLE_LOG: u32 = 16;
-pub(super) type Table = [u32; 1 << TABLE_LOG];
 const BATCH: usize = 512;
 /// One comparison sees this many bytes before a key, and [`AHEAD`] from its start.
 const BEHIND: usize = 4;

@@ -10,21 +10,17 @@ mod fse;
 mod huffman;
 mod matches;
 mod sequences;
+mod sizes;
 mod survey;
 
 use std::mem::MaybeUninit;
 
 use crate::codecs::matching::has_avx2;
-use bits::Bits;
 use matches::Finder;
 use sequences::Sequences;
+use sizes::{BLOCK, MIN_LEN, WINDOW_LOG};
 use survey::Survey;
 
-/// Half of the format's limit, so that a block's matches stay in the second-level cache.
-const BLOCK: usize = 64 << 10;
-const WINDOW_LOG: u32 = 21;
-/// Below this the survey and the tables cost what the search saves.
-const MIN_LEN: usize = 64 << 10;
 /// A block's coded form before it is known to be of use: under 2 bytes for a literal and 10 for a match.
 const CODED_BYTES: usize = 3 * BLOCK;
 
@@ -90,9 +86,4 @@ impl Encoder {
         }
         Some(end)
     }
-}
-
-/// A boxed array of zeros that never passes through the stack.
-fn zeros<T: Copy + Default, const N: usize>() -> Box<[T; N]> {
-    vec![T::default(); N].try_into().unwrap_or_else(|_| unreachable!("the length is N"))
 }

@@ -1,6 +1,8 @@
 //! The matches of a block, and their coded form (RFC 8878, section 3.1.1.3.2).
 
-use super::{BLOCK, Bits, fse, zeros};
+use super::bits::Bits;
+use super::fse;
+use super::sizes::{BLOCK, zeros};
 
 /// A match covers at least 4 bytes.
 const MAX_COUNT: usize = BLOCK / 4;

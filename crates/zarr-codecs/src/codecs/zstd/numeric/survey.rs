@@ -3,7 +3,7 @@
 //! The thresholds are where sizes began to pass the library's, on model output, satellite and MRI images, and
 //! generated fields with many levels of noise and rounding.
 
-use super::matches::Table;
+use super::sizes::Table;
 
 #[derive(Debug, Clone, Copy, Default)]
 pub(super) struct Survey {
@@ -20,7 +20,7 @@ const SPACING: usize = 31;
 const SAMPLE: usize = 2048;
 
 impl Survey {
-    /// `None` if the chunk is not noise. It must have at least [`MIN_LEN`](super::MIN_LEN) bytes.
+    /// `None` if the chunk is not noise. It must have at least [`MIN_LEN`](super::sizes::MIN_LEN) bytes.
     #[inline(always)]
     pub(super) fn of(plain: &[u8], item_size: usize, table: &mut Table) -> Option<Self> {
         let repeating = repeating_share(plain, item_size, table)?;

@@ -1,12 +1,13 @@
-//! Decoding part of a chunk from part of its frame, for the rechunker. Not a stable interface.
+//! Decoding part of a chunk from part of its blosc frame, for the rechunker. Not a stable interface.
 
 use std::any::Any;
 use std::ops::Range;
 
-use super::{Blosc, Compressor, Frame, Header, Shuffle};
-use crate::chain::{Serializer, byte_len};
-use crate::error::invalid;
-use crate::stages::{Stage, check_len};
+use crate::chain::Serializer;
+use crate::codecs::blosc::{Blosc, Compressor, Frame, Header, Shuffle};
+use crate::error::{check_len, invalid};
+use crate::shape::byte_len;
+use crate::stages::Stage;
 use crate::{Chain, Context, Result};
 
 #[doc(hidden)]
