@@ -136,3 +136,11 @@ def test_values_in_another_encoding_are_converted(tmp_path):
     save(tmp_path, data.isel(time=slice(4)), data.isel(time=[4]), old, new)
     assert roll(tmp_path).returncode == 0
     xr.testing.assert_identical(rolled(tmp_path), data.isel(time=slice(1, None)))
+
+
+def test_lead_times_of_older_xarray_are_the_same_grid(tmp_path):
+    data = series(5).assign_coords(lead=("x", [0, 24], {"units": "hours"}))
+    new = data.isel(time=[4]).assign_coords(lead=("x", pd.to_timedelta([0, 1], "D")))
+    save(tmp_path, data.isel(time=slice(4)), new)
+    done = roll(tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")

@@ -136,3 +136,10 @@ def test_a_region_refuses_times_that_would_wrap(session):
     to_session(seen, session, encoding={"seen": {"units": "seconds since 1958-01-01", "dtype": "i4"}})
     with pytest.raises(zgrid.InvalidError, match="can't hold"):
         to_session(seen + np.timedelta64(30, "D"), session, region={"x": slice(0, 2)})
+
+
+def test_a_region_needs_no_times_that_xarray_can_decode(session):
+    months = "time", [0, 1], {"units": "months since 2026-01-01"}
+    to_session(xr.Dataset({"rain": ("time", [1, 2])}, {"time": months}), session)
+    to_session(xr.Dataset({"rain": ("time", [7])}), session, region={"time": slice(1, 2)})
+    assert read(session, decode_times=False).rain.values.tolist() == [1, 7]

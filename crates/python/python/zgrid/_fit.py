@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 import xarray as xr
 import zarr
+from xarray.backends import ZarrStore
 from xarray.coding.times import encode_cf_datetime, encode_cf_timedelta
+from xarray.conventions import decode_cf_variables
 from xarray.core.common import contains_cftime_datetimes
 
 from zgrid._repository import Repository
@@ -16,23 +18,28 @@ from zgrid._session import Session
 from zgrid._storage import in_memory_storage
 from zgrid.errors import InvalidError
 
+type Variables = Mapping[Hashable, Any]
 
-def stored_dataset(session: Session, group: str | None) -> xr.Dataset:
-    """What the group holds, with nothing loaded. It is empty if there is no such group."""
+
+def stored_variables(dataset: xr.Dataset, session: Session, group: str | None) -> Variables:
+    """The stored variables that the dataset has too, with nothing loaded and their times not decoded."""
     try:
-        stored: xr.Dataset = xr.open_zarr(
-            session.store, group=group, consolidated=False, chunks=None, create_default_indexes=False
-        )
+        backend: Any = ZarrStore.open_group(session.store, mode="r", group=group, consolidated=False)
     except zarr.errors.GroupNotFoundError:
-        return xr.Dataset()
-    return stored
+        return {}
+    names = dataset.variables.keys() & set(backend.array_keys())
+    found = {name: backend.open_store_variable(name) for name in names}
+    return decode_cf_variables(found, {}, decode_times=False, decode_timedelta=False, decode_coords=False)[0]
 
 
 def check_fit(
-    dataset: xr.Dataset, stored: xr.Dataset, session: Session, group: str | None, dim: str, *, is_roll: bool
+    dataset: xr.Dataset, stored: Variables, session: Session, group: str | None, dim: str, *, is_roll: bool
 ) -> None:
     """Refuses what would leave steps empty, or put values on the wrong place or date. Warns of gaps."""
-    arrays = _arrays_along(zarr.open_group(session.store, path=group, mode="r"), dim, is_roll)
+    arrays = _arrays_along(session, group, dim, is_roll)
+    if not arrays or dim not in dataset.dims:
+        # xarray has its own words for a dimension that either side lacks.
+        return
     for path in sorted(arrays - dataset.variables.keys()):
         cure = "add it, or use session.roll()" if is_roll else "add it"
         raise InvalidError(
@@ -43,7 +50,7 @@ def check_fit(
             raise InvalidError(
                 f"{name!r} is not stored along {dim!r}, so its earlier steps are lacking; drop it"
             )
-        units = [side[name].attrs.get("units") for side in (dataset, stored) if name in arrays]
+        units = [side.attrs.get("units") for side in (variable, stored[name])] if name in arrays else []
         if units and None not in units and units[0] != units[1]:
             raise InvalidError(f"{name!r} is in {units[0]!r}, and is stored in {units[1]!r}; convert it")
 
@@ -59,28 +66,33 @@ def check_fit(
         warnings.warn(warning, stacklevel=3)
 
 
-def _arrays_along(group: zarr.Group, dim: str, is_deep: bool) -> set[Any]:
+def _arrays_along(session: Session, group: str | None, dim: str, is_deep: bool) -> set[Any]:
     """The path of each array that has a dimension."""
+    try:
+        members = zarr.open_group(session.store, path=group, mode="r").members(
+            max_depth=None if is_deep else 0
+        )
+    except zarr.errors.GroupNotFoundError:
+        return set()
     found = set()
-    for path, node in group.members(max_depth=None if is_deep else 0):
+    for path, node in members:
         names = getattr(node.metadata, "dimension_names", None) or node.attrs.get("_ARRAY_DIMENSIONS")
         if isinstance(names, list | tuple) and dim in names:
             found.add(path)
     return found
 
 
-def _labels(dataset: xr.Dataset, stored: xr.Dataset, dim: str) -> dict[Any, xr.Variable]:
+def _labels(dataset: xr.Dataset, stored: Variables, dim: str) -> dict[Any, Any]:
     """The variables whose values the check reads, with their axes in the stored order and no encoding."""
-    named = {old.attrs.get(key) for old in stored.variables.values() for key in ("bounds", "grid_mapping")}
+    keys = "coordinates", "bounds", "grid_mapping"
+    named = {name for old in stored.values() for key in keys for name in str(old.attrs.get(key, "")).split()}
     labels = {}
-    for name in dataset.variables.keys() & stored.variables.keys():
-        new, old = dataset.variables[name], stored.variables[name]
-        if dim in new.dims:
-            is_read = name == dim or _is_time(new)
-        else:
-            is_read = name in dataset.coords or name in stored.coords or name in named
+    for name in dataset.variables.keys() & stored.keys():
+        new, old = dataset.variables[name], stored[name]
+        is_along = dim in new.dims and (name == dim or _is_time(new))
+        is_grid = dim not in new.dims and (name in dataset.coords or name in named)
         # Text that is stored as single characters has one more dimension than xarray shows.
-        if is_read and old.encoding.get("dtype") != "S1":
+        if (is_along or is_grid) and old.encoding.get("dtype") != "S1":
             new = new.transpose(*old.dims) if set(new.dims) == set(old.dims) else new
             attributes = {key: value for key, value in new.attrs.items() if isinstance(value, str | float)}
             attributes.pop("bounds", None)
@@ -90,15 +102,15 @@ def _labels(dataset: xr.Dataset, stored: xr.Dataset, dim: str) -> dict[Any, xr.V
     return labels
 
 
-def _is_time(variable: xr.Variable) -> bool:
+def _is_time(variable: Any) -> bool:
     return variable.dtype.kind in "mM" or contains_cftime_datetimes(variable)
 
 
-def guard_overflow(dataset: xr.Dataset, stored: xr.Dataset) -> xr.Dataset:
+def guard_overflow(dataset: xr.Dataset, stored: Variables) -> xr.Dataset:
     """Refuses values that xarray would wrap around to fit a stored integer. Dask's are checked lazily."""
     dataset = dataset.copy()
-    for name in dataset.variables.keys() & stored.variables.keys():
-        variable, encoding = dataset.variables[name], stored.variables[name].encoding
+    for name in dataset.variables.keys() & stored.keys():
+        variable, encoding = dataset.variables[name], {**stored[name].attrs, **stored[name].encoding}
         is_number = variable.dtype.kind in "iuf" or (_is_time(variable) and "units" in encoding)
         if is_number and np.dtype(encoding["dtype"]).kind in "iu":
             check = partial(_check_range, name=name, encoding=encoding)

@@ -13,7 +13,7 @@ import zarr
 from xarray.backends import ZarrStore
 from zarr.storage import StorePath
 
-from zgrid._fit import check_fit, guard_overflow, stored_dataset
+from zgrid._fit import check_fit, guard_overflow, stored_variables
 from zgrid._layout import layout
 from zgrid._session import ForkSession, Session
 from zgrid.errors import InvalidError
@@ -63,9 +63,8 @@ def to_session(
         room = work.roll(roll_dim, -dataset.sizes[roll_dim], group=group or "")
         region = {roll_dim: room}
     if append_dim is not None or region is not None:
-        stored, along = stored_dataset(session, group), roll_dim or append_dim
-        # xarray has its own words for a dimension that either side lacks.
-        if isinstance(along, str) and along in dataset.dims and along in stored.dims:
+        stored, along = stored_variables(dataset, session, group), roll_dim or append_dim
+        if isinstance(along, str):
             check_fit(dataset, stored, session, group, along, is_roll=roll_dim is not None)
         dataset = guard_overflow(dataset, stored)
     if roll_dim is not None:

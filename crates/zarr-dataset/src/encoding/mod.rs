@@ -100,6 +100,13 @@ impl Encoding {
         matches!(self.quantity, Quantity::Duration(_))
     }
 
+    /// Reads `units` such as `hours` as a length of time. Older xarray marks a `timedelta64` in no other way.
+    pub(crate) fn assume_duration(&mut self) {
+        if let (Quantity::Plain, Some(unit)) = (self.quantity, self.units().and_then(Unit::named)) {
+            self.quantity = Quantity::Duration(unit);
+        }
+    }
+
     /// Says why an attribute can't be read. [`decode`](Self::decode) goes on without such an attribute.
     ///
     /// # Errors

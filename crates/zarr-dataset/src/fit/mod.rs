@@ -104,6 +104,16 @@ impl<'a, E: From<Error>> Side<'a, E> {
         Some(Variable { contents: self.contents, path, metadata, encoding })
     }
 
+    /// The array at a path here, and in the new dataset.
+    fn pair(&self, new: &Self, path: &'a str) -> Option<(Variable<'a, E>, Variable<'a, E>)> {
+        let (mut old, mut added) = (self.variable(path)?, new.variable(path)?);
+        if old.encoding.is_duration() || added.encoding.is_duration() {
+            old.encoding.assume_duration();
+            added.encoding.assume_duration();
+        }
+        Some((old, added))
+    }
+
     fn along(&self, dimension: &str) -> BTreeSet<&'a str> {
         let arrays =
             self.dataset.arrays().filter(|(_, array)| array.dimension_names().contains(&Some(dimension)));
@@ -142,12 +152,12 @@ impl Fit<'_> {
         fitted.left_out.extend(new.along(self.dimension).difference(&moving).map(|&path| path.to_owned()));
 
         let mut pairs = Vec::new();
-        for old in moving.iter().filter_map(|path| stored.variable(path)) {
-            let Some(added) = new.variable(old.path) else {
+        for path in &moving {
+            let Some((old, added)) = stored.pair(&new, path) else {
                 if self.is_partial {
                     continue;
                 }
-                let (place, dimension) = (old.place(), self.dimension);
+                let (place, dimension) = (stored.contents.describe(path), self.dimension);
                 let message =
                     format!("{place} has the dimension {dimension:?} too, and the new data lacks it; add it");
                 return Err(Error::Misfit(message).into());
@@ -166,7 +176,7 @@ impl Fit<'_> {
             companions.extend(new.dataset.companions(path));
         }
         for path in companions.difference(&moving) {
-            if let Some((old, added)) = stored.variable(path).zip(new.variable(path)) {
+            if let Some((old, added)) = stored.pair(&new, path) {
                 let warning = match stored.dataset.role(path) {
                     crate::Role::GridMapping => grid::check_mapping(&old, &added),
                     _ => grid::check_coordinate(&old, &added)?,
