@@ -1,5 +1,7 @@
 //! The stores that URLs name: S3, Google Cloud Storage, Azure Blob Storage and web servers.
 
+mod config;
+mod encoding;
 mod profile;
 mod settings;
 mod transport;
@@ -16,8 +18,9 @@ use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{ClientOptions, RetryConfig};
 use url::Url;
 
+use self::config::Config;
 pub(super) use self::settings::Settings;
-use self::settings::{Config, base_client_options, canonical, is_plain_name};
+use self::settings::{base_client_options, canonical, is_plain_name};
 use self::transport::Connector;
 use self::uploads::Uploads;
 use self::web::WebStore;

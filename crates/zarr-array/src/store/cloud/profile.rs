@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{env, fs, io};
 
-use super::settings::Config;
+use super::config::Config;
 use crate::store::remote::Failure;
 
 /// Settings with which only Amazon's own tools can get credentials.

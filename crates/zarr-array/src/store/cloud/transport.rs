@@ -103,7 +103,7 @@ impl Transport {
         let passes = match status.as_u16() {
             // S3 can report a failure, such as one to join parts, after it has sent the status.
             200 if !fault.code.is_empty() && (request.method() == Method::POST || is_listing(request)) => {
-                return Err(fault.failure(StatusCode::INTERNAL_SERVER_ERROR, &head.headers));
+                return Err(fault.failure(request, StatusCode::INTERNAL_SERVER_ERROR, &head.headers));
             }
             404 => !matches!(&*fault.code, "NoSuchBucket" | "ContainerNotFound"),
             // object_store may fall back to an older way of asking.
@@ -115,7 +115,7 @@ impl Transport {
         if passes {
             Ok(HttpResponse::from_parts(head, body.into()))
         } else {
-            Err(fault.failure(status, &head.headers))
+            Err(fault.failure(request, status, &head.headers))
         }
     }
 
@@ -133,6 +133,11 @@ impl Transport {
 
 fn has_parameter(request: &HttpRequest, parameter: &str) -> bool {
     request.uri().query().is_some_and(|query| query.split('&').any(|found| found == parameter))
+}
+
+/// Requests for credentials pass through here too, in the middle of a read. Their refusal says nothing of the key.
+fn reads_an_object(request: &HttpRequest) -> bool {
+    request.extensions().get::<Streamed>().is_some() || request.method() == Method::HEAD
 }
 
 fn is_listing(request: &HttpRequest) -> bool {
@@ -198,7 +203,7 @@ impl Fault {
         })
     }
 
-    fn failure(&self, status: StatusCode, headers: &HeaderMap) -> Failure {
+    fn failure(&self, request: &HttpRequest, status: StatusCode, headers: &HeaderMap) -> Failure {
         let mut message = format!("the server answered {status}");
         if !self.code.is_empty() {
             let detail: String = self.message.lines().next().unwrap_or_default().chars().take(300).collect();
@@ -209,7 +214,7 @@ impl Fault {
             (408 | 429 | 500 | 502..=504 | 509 | 520..=530, _) => Cause::Passing,
             // S3 asks for these to be sent again. MinIO calls an upload that stalled incomplete.
             (400, "RequestTimeout" | "IncompleteBody") | (409, "OperationAborted") => Cause::Passing,
-            (403, "" | "AccessDenied") => Cause::Forbidden,
+            (403, "" | "AccessDenied") if reads_an_object(request) => Cause::Forbidden,
             _ => Cause::Lasting,
         };
         match (status.as_u16(), header(headers, "x-amz-bucket-region")) {

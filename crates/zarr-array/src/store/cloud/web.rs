@@ -13,6 +13,7 @@ use object_store::{ClientOptions, GetRange};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use url::{Position, Url};
 
+use super::encoding::{compressions, decompress};
 use super::settings::{Settings, canonical};
 use super::transport::{Connector, header};
 use crate::store::remote::{Cause, Failure, PerProcess, Pinned, Reply, Site, Source, Streamed};
@@ -93,13 +94,17 @@ impl Source for WebStore {
     async fn get(&self, key: &str, range: Option<GetRange>) -> Result<Option<Reply>, Failure> {
         let mut response = self.send(key, range).await?;
         // Only a reply with the object's tag and size will do. The body is dropped unread if it isn't needed.
-        if response.status() == 416 || (response.status() == 206 && content_range(&response).is_none()) {
+        // A range of a compressed reply counts compressed bytes, so that won't do either.
+        let is_usable = content_range(&response).is_some() && compressions(response.headers()).is_empty();
+        if response.status() == 416 || (response.status() == 206 && !is_usable) {
             response = self.send(key, None).await?;
         }
+        let compressions = compressions(response.headers());
         let (start, size) = match (response.status().as_u16(), content_range(&response)) {
             (404, _) => return Ok(None),
+            (200, _) if !compressions.is_empty() => (0, None),
             (200, _) => (0, header(response.headers(), "content-length").and_then(|len| len.parse().ok())),
-            (206, Some((start, size))) => (start, Some(size)),
+            (206, Some((start, size))) if compressions.is_empty() => (start, Some(size)),
             _ => {
                 return Err(Failure::new(
                     Cause::Lasting,
@@ -109,7 +114,7 @@ impl Source for WebStore {
         };
         let tag = header(response.headers(), "etag").or(header(response.headers(), "last-modified"));
         let version = tag.unwrap_or_default().trim_start_matches("W/").to_owned();
-        let body = response.into_body().bytes_stream().err_into().boxed();
+        let body = decompress(response.into_body().bytes_stream().err_into().boxed(), &compressions)?;
         Ok(Some(Reply { size, start, version, body }))
     }
 }

@@ -18,7 +18,7 @@ pub(in crate::store) struct Failure {
 pub(in crate::store) enum Cause {
     /// The same request may well succeed.
     Passing,
-    /// The server knows the caller and refuses, as some do for a key that doesn't exist.
+    /// The store knows the caller and refuses to show an object, as some do for a key that doesn't exist.
     Forbidden,
     /// Trying again won't help, or didn't.
     Lasting,
@@ -74,7 +74,8 @@ impl From<StoreError> for Failure {
 #[derive(Debug, Clone, Copy)]
 pub(in crate::store) struct Patience {
     pub(in crate::store) retries: u32,
-    /// No retry starts later than this after the first try.
+    /// No retry starts later than this after the first failure. A first try may itself take longer, as a
+    /// large transfer does.
     pub(in crate::store) total: Duration,
     /// The longest silence from the server.
     pub(in crate::store) stall: Duration,
@@ -89,7 +90,7 @@ impl Default for Patience {
 /// The tries of one request.
 pub(in crate::store) struct Tries {
     patience: Patience,
-    start: Instant,
+    first_failure: Option<Instant>,
     failed: u32,
 }
 
@@ -99,7 +100,7 @@ impl Tries {
     const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
     pub(in crate::store) fn new(patience: Patience) -> Self {
-        Self { patience, start: Instant::now(), failed: 0 }
+        Self { patience, first_failure: None, failed: 0 }
     }
 
     /// Waits until the next try is due, or hands the failure back as final.
@@ -108,7 +109,8 @@ impl Tries {
             return Err(failure);
         }
         self.failed += 1;
-        if self.failed > self.patience.retries || self.start.elapsed() > self.patience.total {
+        let failing_for = self.first_failure.get_or_insert_with(Instant::now).elapsed();
+        if self.failed > self.patience.retries || failing_for > self.patience.total {
             let tries =
                 if self.failed > 1 { format!(" (tried {} times)", self.failed) } else { String::new() };
             return Err(Failure::new(Cause::Lasting, failure.message + &tries));

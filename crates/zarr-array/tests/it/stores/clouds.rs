@@ -307,3 +307,43 @@ fn one_place_has_one_canonical_name() {
     assert_ne!(signed("s3://bucket/a b/c", &elsewhere, &[]).canonical("0"), store.canonical("0"));
     assert!(parent.parent().unwrap().0.parent().is_none());
 }
+
+#[test]
+fn an_upload_that_stalls_for_longer_than_the_retry_timeout_is_tried_again() {
+    let server = Server::new(|_| Response::new(200, "").with_header("etag", "\"1\""));
+    server.misbehave_next(1, Mishap::Stall);
+    let store = signed("s3://bucket", &server, &[("stall_timeout", "0.5s"), ("retry_timeout", "0.6s")]);
+    store.put("k", &[7; 32_768], PutMode::Replace).unwrap();
+    assert_eq!(server.take_requests().len(), 2);
+}
+
+#[test]
+fn a_refusal_of_credentials_is_never_absence() {
+    let token = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&token, "token").unwrap();
+    for status in [403, 404] {
+        let (bucket, service) = (
+            Server::new(|request| Response::object(request, b"1")),
+            Server::new(move |_| Response::new(status, "")),
+        );
+        let (endpoint, credentials) = (bucket.url(), service.url());
+        let options = [
+            ("endpoint", &*endpoint),
+            ("forbidden_is_absent", "true"),
+            ("aws_metadata_endpoint", &credentials),
+            ("aws_container_credentials_full_uri", &credentials),
+            ("aws_container_authorization_token_file", token.path().to_str().unwrap()),
+            ("azure_storage_account_name", "account"),
+            ("azure_msi_endpoint", &credentials),
+            ("azure_authority_host", &credentials),
+            ("azure_client_id", "client"),
+            ("azure_client_secret", SECRET),
+            ("azure_tenant_id", "tenant"),
+        ];
+        for location in ["s3://bucket", "az://bucket"] {
+            let store = open(location, &options).unwrap();
+            assert!(store.get("k", 9).is_err() && store.stat("k").is_err(), "{location} after {status}");
+            assert!(!service.take_requests().is_empty() && bucket.take_requests().is_empty());
+        }
+    }
+}

@@ -194,3 +194,42 @@ fn a_forked_child_reads_or_fails_at_once() {
     assert_eq!(status, 0);
     assert!(all_read());
 }
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    std::io::Write::write_all(&mut encoder, bytes).unwrap();
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_server_that_always_sends_gzip_reads_like_any_store() {
+    let server = Server::new(|request| {
+        let key = percent_encoding::percent_decode_str(&request.target[1..]).decode_utf8_lossy();
+        match suite::objects().into_iter().find(|(name, _)| *name == key) {
+            // As in a bucket behind a website, its ranges are of the compressed bytes.
+            Some((_, bytes)) => {
+                Response::object(request, &gzip(&bytes)).with_header("content-encoding", "GZIP")
+            }
+            None => Response::new(404, ""),
+        }
+    });
+    suite::reads(&*open(&server.url(), &[]).unwrap());
+}
+
+#[test]
+fn a_content_encoding_is_decoded_whole_or_refused_by_name() {
+    let get = |encoding: &'static str, body: Vec<u8>| {
+        let server =
+            Server::new(move |_| Response::new(200, &*body).with_header("content-encoding", encoding));
+        open(&server.url(), &[("retries", "0")]).unwrap().get("k", 5000)
+    };
+    let (plain, packed) = (noise(5000, 0), gzip(&noise(5000, 0)));
+    assert_eq!(get("aws-chunked", plain.clone()).unwrap().unwrap(), plain);
+    assert_eq!(get("gzip, aws-chunked", packed.clone()).unwrap().unwrap(), plain);
+    assert_eq!(get("gzip", [gzip(b"a"), gzip(b"b")].concat()).unwrap().unwrap(), b"ab");
+    for (encoding, body) in [("br", plain.clone()), ("gzip", plain), ("gzip", packed[..4000].to_vec())] {
+        let error = get(encoding, body).unwrap_err().to_string();
+        assert!(error.contains(&format!("Content-Encoding: {encoding}")), "{error}");
+    }
+    assert!(get("gzip", gzip(&[0; 5001])).is_err());
+}
