@@ -81,7 +81,7 @@ macro_rules! plain {
                 bytemuck::try_pod_read_unaligned(item).ok()
             }
             fn zeroed(count: usize) -> Option<Vec<Self>> {
-                crate::values::zeroed(count)
+                crate::allocate::zeroed(count)
             }
             fn packed_mut(values: &mut [Self]) -> &mut [u8] {
                 bytemuck::cast_slice_mut(values)

@@ -8,6 +8,7 @@
 //!
 //! Start at [`Array`], [`Group`] and [`store`]. Versions and rechunking belong to other crates.
 
+mod allocate;
 mod array;
 #[doc(hidden)]
 pub mod driver;

@@ -135,7 +135,9 @@ impl GroupMetadata {
         }
     }
 
-    fn summarise<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
+    /// Brings these nodes of the summary, if there is one, up to date.
+    #[doc(hidden)]
+    pub fn summarise<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
         let Some(entries) = &mut self.consolidated else { return };
         for (path, node) in nodes.into_iter().filter(|(_, node)| node.format() == self.format) {
             let documents = match node {

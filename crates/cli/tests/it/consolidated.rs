@@ -1,6 +1,9 @@
 //! Whatever a command puts in a group, readers of its consolidated metadata see.
 
+use std::sync::Arc;
+
 use grid_introspect::repo::Repository;
+use grid_introspect::store::{self, Store};
 use grid_introspect::{Array, DataType, Group, GroupMetadata, Node, ZarrFormat};
 use insta::assert_snapshot;
 
@@ -81,5 +84,39 @@ fn a_plain_copy_of_a_repository_has_summaries_that_follow_updates() {
         assert_eq!(summarised(&dir, "copy"), ["sea", "sea/t"]);
         assert_eq!(summarised(&dir, "copy/sea"), ["t"]);
         dir.run("verify r copy").ok();
+    }
+}
+
+/// Starts a job for each of eight variables at once, and checks that the group's summary lists them all.
+fn race_into(dir: &Dir, location: &str, store: Arc<dyn Store>, options: &[String], format: ZarrFormat) {
+    let all = Node::create(store.clone(), "", GroupMetadata::new(format).into(), true).unwrap();
+    all.into_group().unwrap().consolidate().unwrap();
+    let names = Vec::from_iter((0..8).map(|nth| format!("v{nth}")));
+    std::thread::scope(|scope| {
+        for name in &names {
+            let line = format!(
+                "rechunk in/t {location}/{name} --zarr-format {} {}",
+                format.number(),
+                options.join(" ")
+            );
+            scope.spawn(move || drop(dir.run(&line).ok().to_owned()));
+        }
+    });
+    let summary = Group::open(store, "").unwrap().metadata().consolidated().unwrap();
+    assert_eq!(Vec::from_iter(summary.into_keys()), names);
+}
+
+#[test]
+fn jobs_that_end_at_once_are_all_listed() {
+    for format in [ZarrFormat::V2, ZarrFormat::V3] {
+        let dir = Dir::new();
+        group(&dir, "in", format);
+        for _ in 0..4 {
+            race_into(&dir, "all", dir.store("all"), &[], format);
+        }
+        if let Some(place) = zgrid_testkit::s3_place() {
+            let bucket = store::open(&place.location, &place.options().into_iter().collect()).unwrap();
+            race_into(&dir, &place.location, bucket, &place.arguments(), format);
+        }
     }
 }

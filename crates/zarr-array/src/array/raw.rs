@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use zarr_meta::{DataType, text};
 
 use super::{Array, State};
+use crate::allocate::zeroed;
 use crate::engine::{Job, tile_shape, tiles};
-use crate::values::zeroed;
 use crate::{Error, Raw, Result, Selected, Selection, Values};
 
 /// What an element of any length is taken to hold, where a budget is in bytes.

@@ -138,7 +138,7 @@ impl<'a> Job<'a> {
         if buffer.len() < len {
             *buffer = Vec::new();
             let place = || self.stored.store().describe(self.stored.path());
-            *buffer = crate::values::zeroed(len)
+            *buffer = crate::allocate::zeroed(len)
                 .ok_or_else(|| Error::OutOfMemory { place: place(), bytes: len as u128 })?;
         }
         Ok(&mut buffer[..len])

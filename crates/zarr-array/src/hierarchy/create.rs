@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use zarr_meta::{NodeMetadata, check_node_name};
 
-use super::documents::{self, Parents, Summaries};
+use super::documents;
+use super::parents::Parents;
 use crate::driver::StoredArray;
 use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreErrorKind};
@@ -28,7 +29,7 @@ pub(crate) fn create(
     if let Some(name) = path.rsplit('/').next().filter(|name| !name.is_empty()) {
         check_node_name(name).map_err(|cause| Error::metadata(place(), cause))?;
     }
-    let summaries = Summaries::above(store, path)?;
+    let summaries = parents.summaries()?;
 
     let id = NodeId::new(store, path);
     let _held = id.lock_metadata();
@@ -51,7 +52,7 @@ pub(crate) fn create(
         }
         orphans.iter().try_for_each(|key| store.delete(key))?;
     }
-    let summaries = if parents.create()? { Summaries::above(store, path)? } else { summaries };
+    parents.create()?;
     documents::put(&**store, path, &texts)?;
     summaries.update(Some(node))?;
     Ok(locks::epoch())

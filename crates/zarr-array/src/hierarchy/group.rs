@@ -3,8 +3,9 @@
 use std::sync::{Arc, Mutex};
 
 use zarr_meta::json::Value;
-use zarr_meta::{Attributes, GroupMetadata, NodeMetadata};
+use zarr_meta::{Attributes, GroupMetadata};
 
+use super::rewrite::rewrite_group;
 use super::summary::Summaries;
 use super::walk::walk;
 use super::{Node, clean_path, documents, inherited_format, load, missing};
@@ -188,21 +189,29 @@ impl Group {
     /// # Errors
     /// If the store fails.
     pub fn update_attributes(&self, change: impl FnOnce(&mut Attributes)) -> Result<()> {
+        // `change` can run only once, so a second try stores the same attributes beside the newer summary.
+        let (mut change, mut changed) = (Some(change), Attributes::new());
         self.edit(|group| {
-            change(group.attributes_mut());
+            if let Some(change) = change.take() {
+                changed.clone_from(group.attributes());
+                change(&mut changed);
+            }
+            group.attributes_mut().clone_from(&changed);
             Ok(())
         })
     }
 
     /// Starts from the stored metadata, so that what another handle changed is kept.
-    fn edit(&self, change: impl FnOnce(&mut GroupMetadata) -> Result<()>) -> Result<()> {
+    fn edit(&self, change: impl FnMut(&mut GroupMetadata) -> Result<()>) -> Result<()> {
         let (store, path) = (&*self.store, self.path());
         let _held = NodeId::new(&self.store, path).lock_metadata();
-        let NodeMetadata::Group(mut group) = load(store, path)? else {
+        let summaries = Summaries::above(&self.store, path)?;
+        let Some(group) = rewrite_group(store, path, change)? else {
+            // If no node is there at all, this says why.
+            load(store, path)?;
             return Err(Error::NotAGroup { place: store.describe(path) });
         };
-        change(&mut group)?;
-        Summaries::above(&self.store, path)?.publish(store, path, &group.clone().into())?;
+        summaries.update(Some(&group.clone().into()))?;
         *lock(&self.metadata) = Arc::new(group);
         Ok(())
     }

@@ -2,7 +2,8 @@
 
 use zarr_meta::{NodeMetadata, text};
 
-use super::{ancestors, documents};
+use super::ancestors::ancestors;
+use super::documents;
 use crate::Error;
 use crate::store::{Store, join_key};
 

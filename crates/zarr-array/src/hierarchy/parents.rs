@@ -2,19 +2,23 @@
 
 use std::sync::Arc;
 
-use zarr_meta::limits::MAX_DEPTH;
 use zarr_meta::{GroupMetadata, NodeMetadata, ZarrFormat, check_node_name};
 
+use super::ancestors::{ancestors, folders_above};
+use super::documents;
 use super::summary::Summaries;
-use super::{ancestors, documents};
 use crate::locks::NodeId;
-use crate::store::{Store, join_key};
+use crate::store::Store;
 use crate::{Error, Result};
 
 /// The groups above one place that don't exist yet.
 #[derive(Debug)]
 pub struct Parents {
     store: Arc<dyn Store>,
+    /// The place, in that store.
+    path: String,
+    /// The summaries of the groups in that store that do exist.
+    summaries: Summaries,
     /// Nearest first.
     missing: Vec<String>,
     format: ZarrFormat,
@@ -27,7 +31,8 @@ impl Parents {
     /// If an array or a group of another version is above `path`, a name is not allowed, or the store fails.
     pub fn check(store: &Arc<dyn Store>, path: &str, format: ZarrFormat) -> Result<Self> {
         let ((store, path), mut missing) = (from_enclosing_node(store, path)?, Vec::new());
-        for (parent, _) in ancestors(&path) {
+        let mut summaries = Summaries::default();
+        for (parent, member) in ancestors(&path) {
             let refusal = |cause| Error::metadata(store.describe(parent), cause);
             match documents::read(&*store, parent)? {
                 None => {
@@ -43,7 +48,9 @@ impl Parents {
                 Some(NodeMetadata::Array(_)) => {
                     return Err(Error::NotAGroup { place: store.describe(parent) });
                 }
-                Some(group) if group.format() == format => {}
+                Some(group) if group.format() == format => {
+                    summaries.note(&store, parent, member, Some(group));
+                }
                 Some(group) => {
                     let (theirs, ours) = (group.format().number(), format.number());
                     return Err(refusal(zarr_meta::Error::Invalid(format!(
@@ -52,15 +59,25 @@ impl Parents {
                 }
             }
         }
-        Ok(Self { store, missing, format })
+        Ok(Self { store, path, summaries, missing, format })
     }
 
-    /// Makes them, and tells whether there were any. Look for [`Summaries`] afterwards, as a gap hides those above it.
+    /// The summaries that must list a node at the place once these groups are made. No group is read twice.
+    ///
+    /// # Errors
+    /// As [`Summaries::above`].
+    pub fn summaries(&self) -> Result<Summaries> {
+        let mut summaries = self.summaries.clone();
+        summaries.note_beyond(&*self.store, &self.path)?;
+        Ok(summaries)
+    }
+
+    /// Makes them, and tells whether there were any. Until then, their gap hides summaries from [`Summaries::above`].
     ///
     /// # Errors
     /// If the store fails.
     pub fn create(&self) -> Result<bool> {
-        let Self { store, missing, format } = self;
+        let Self { store, missing, format, .. } = self;
         for parent in missing.iter().rev() {
             let _held = NodeId::new(store, parent).lock_metadata();
             if documents::format_at(&**store, parent)?.is_none() {
@@ -86,13 +103,10 @@ pub(crate) fn inherited_format(store: &Arc<dyn Store>, path: &str) -> Result<Zar
 /// `sst.zarr/daily/temp`. A folder on the way that holds files, or can't be looked into, is no part of a hierarchy.
 fn from_enclosing_node(store: &Arc<dyn Store>, path: &str) -> Result<(Arc<dyn Store>, String)> {
     if path.is_empty() || documents::format_at(&**store, "")?.is_none() {
-        let (mut way, mut between) = (path.to_owned(), Vec::new());
+        let mut between = Vec::new();
         let is_bare =
             |folder: &Arc<dyn Store>| folder.list_dir("").is_ok_and(|found| found.objects.is_empty());
-        for (folder, name) in
-            std::iter::successors(store.parent(), |(folder, _)| folder.parent()).take(MAX_DEPTH)
-        {
-            way = join_key(&name, &way);
+        for (folder, way) in folders_above(&**store, path) {
             match documents::format_at(&*folder, "") {
                 Ok(None) => between.push(folder),
                 Ok(Some(_)) if between.iter().all(is_bare) => return Ok((folder, way)),

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use zarr_meta::limits::MAX_DEPTH;
 use zarr_meta::{GroupMetadata, NodeMetadata};
 
-use super::{ancestors, documents};
+use super::ancestors::{ancestors, folders_above};
+use super::documents;
+use super::rewrite::rewrite_group;
 use crate::locks::NodeId;
 use crate::store::{Store, StoreErrorKind, join_key};
 use crate::{Error, Result};
 
 /// The groups above one node that carry consolidated metadata. Find them before the node changes, so that a
 /// failure changes nothing, and update them after.
-#[derive(Debug)]
+#[derive(Debug, Clone, Default)]
 pub struct Summaries(Vec<Summary>);
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub(super) struct Summary {
     store: Arc<dyn Store>,
     path: String,
@@ -31,32 +32,39 @@ impl Summaries {
     /// # Errors
     /// If the store fails, or the metadata of one of its groups is malformed.
     pub fn above(store: &Arc<dyn Store>, path: &str) -> Result<Self> {
-        let mut found = Vec::new();
-        let mut note = |store: &Arc<dyn Store>, path: &str, member: &str, node| match node {
-            Some(NodeMetadata::Group(group)) => {
-                if group.is_consolidated() {
-                    found.push(Summary {
-                        store: store.clone(),
-                        path: path.into(),
-                        group,
-                        member: member.into(),
-                    });
-                }
-                true
-            }
-            _ => false,
-        };
-        let mut is_unbroken = true;
+        let (mut found, mut is_unbroken) = (Self::default(), true);
         for (group, member) in ancestors(path) {
-            is_unbroken &= note(store, group, member, documents::read(&**store, group)?);
+            is_unbroken &= found.note(store, group, member, documents::read(&**store, group)?);
         }
-        let (mut store, mut member) = (store.clone(), path.to_owned());
-        for _ in 0..MAX_DEPTH {
-            let Some((parent, name)) = store.parent().filter(|_| is_unbroken) else { break };
-            (store, member) = (parent, join_key(&name, &member));
-            is_unbroken = note(&store, "", &member, enclosing(&*store)?);
+        if is_unbroken {
+            found.note_beyond(&**store, path)?;
         }
-        Ok(Self(found))
+        Ok(found)
+    }
+
+    /// Keeps `node` if it has a summary, and tells whether it is a group.
+    pub(super) fn note(
+        &mut self,
+        store: &Arc<dyn Store>,
+        path: &str,
+        member: &str,
+        node: Option<NodeMetadata>,
+    ) -> bool {
+        let Some(NodeMetadata::Group(group)) = node else { return false };
+        if group.is_consolidated() {
+            self.0.push(Summary { store: store.clone(), path: path.into(), group, member: member.into() });
+        }
+        true
+    }
+
+    /// Goes on above the store itself, for as long as each folder is a group.
+    pub(super) fn note_beyond(&mut self, store: &dyn Store, path: &str) -> Result<()> {
+        for (folder, member) in folders_above(store, path) {
+            if !self.note(&folder, "", &member, enclosing(&*folder)?) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     /// Records the node's new metadata, or with `None` that it and all below it are gone.
@@ -67,26 +75,26 @@ impl Summaries {
         self.edit(|group, member| group.update_consolidated(member, node))
     }
 
-    /// Records the node and those below it, by their paths from it.
+    /// Records the node and those below it, by their paths from it, and syncs.
     ///
     /// # Errors
     /// If the store fails.
     pub fn add(&self, nodes: &[(String, NodeMetadata)]) -> Result<()> {
         self.edit(|group, member| {
-            nodes
-                .iter()
-                .for_each(|(below, node)| group.update_consolidated(&join_key(member, below), Some(node)));
-        })
+            let paths: Vec<_> = nodes.iter().map(|(below, _)| join_key(member, below)).collect();
+            group.summarise(paths.iter().zip(nodes).map(|(path, (_, node))| (path.as_str(), node)));
+        })?;
+        Ok(self.0.iter().try_for_each(|summary| summary.store.sync())?)
     }
 
     fn edit(&self, change: impl Fn(&mut GroupMetadata, &str)) -> Result<()> {
         for Summary { store, path, member, .. } in &self.0 {
             let _held = NodeId::new(store, path).lock_metadata();
-            // Read again under the lock: a sibling may have changed since.
-            if let Some(NodeMetadata::Group(mut group)) = documents::read(&**store, path)? {
-                change(&mut group, member);
-                documents::write(&**store, path, &group.into())?;
-            }
+            // This reads the group again: a sibling may have changed since.
+            rewrite_group(&**store, path, |group| {
+                change(group, member);
+                Ok(())
+            })?;
         }
         Ok(())
     }
