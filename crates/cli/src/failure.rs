@@ -3,8 +3,6 @@
 use std::fmt::Display;
 use std::io;
 
-use crate::output;
-
 /// What a command returns. `?` takes any error.
 pub(crate) type Outcome<T = ()> = Result<T, Failure>;
 
@@ -27,18 +25,6 @@ impl Failure {
 
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::Usage(message.to_string())
-    }
-
-    /// Tells the user, and gives the exit code.
-    pub(crate) fn report(self) -> u8 {
-        if let Self::Error(message) | Self::Usage(message) = &self {
-            output::note(format_args!("error: {message}"));
-        }
-        match self {
-            Self::ClosedPipe => 0,
-            Self::Error(_) | Self::Negative => 1,
-            Self::Usage(_) => 2,
-        }
     }
 }
 

@@ -26,7 +26,7 @@ use std::ffi::OsString;
 
 use clap::{Parser, Subcommand};
 
-use crate::failure::{Failure, Outcome};
+use crate::failure::Outcome;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -76,7 +76,7 @@ impl Command {
 /// Runs the command and returns its exit code. `args` starts with the program's name.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
     match Cli::try_parse_from(args) {
-        Ok(cli) => cli.command.run().map_or_else(Failure::report, |()| 0),
+        Ok(cli) => cli.command.run().map_or_else(output::report, |()| 0),
         Err(usage) => {
             // Help and the version arrive here too. If they can't be printed, nobody is left to tell.
             let _ = usage.print();

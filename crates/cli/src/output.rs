@@ -53,6 +53,18 @@ pub(crate) fn note(message: impl Display) {
     let _ = writeln!(io::stderr(), "{}", escaped(message));
 }
 
+/// Tells the user of a failure, and gives the exit code.
+pub(crate) fn report(failure: Failure) -> u8 {
+    if let Failure::Error(message) | Failure::Usage(message) = &failure {
+        note(format_args!("error: {message}"));
+    }
+    match failure {
+        Failure::ClosedPipe => 0,
+        Failure::Error(_) | Failure::Negative => 1,
+        Failure::Usage(_) => 2,
+    }
+}
+
 pub(crate) fn warn(warnings: impl IntoIterator<Item = impl AsRef<str>>) {
     warnings
         .into_iter()

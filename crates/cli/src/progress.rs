@@ -43,7 +43,7 @@ impl Watch {
             if ended.recv_timeout(GRACE) == Err(Timeout) {
                 bar.finish_and_clear();
                 let failure = Failure::error(format_args!("stopped without waiting for the store\n{cure}"));
-                low_level::exit(failure.report().into());
+                low_level::exit(crate::output::report(failure).into());
             }
         })?;
         Ok(watch)

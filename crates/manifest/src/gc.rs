@@ -14,7 +14,7 @@ use crate::log::{self, Head};
 use crate::objects::{Folder, ObjectId};
 use crate::reach::{Found, Reach};
 use crate::snapshot::{self, Snapshot, micros};
-use crate::{Repository, Result, SnapshotId, parallel};
+use crate::{Error, Repository, Result, SnapshotId, parallel};
 
 /// How to collect garbage.
 #[derive(Debug, Clone)]
@@ -117,12 +117,31 @@ impl Repository {
             options.expire_older_than.inspect(|&time| head.expire_before(micros(time)));
             Ok(())
         };
-        let head = if options.dry_run {
-            let mut head = newest.next();
-            advance(&mut head).map(|()| head.into())?
-        } else {
-            self.log.append(advance)?
-        };
+        let mut published = if options.dry_run { newest } else { self.log.append(advance)? };
+        loop {
+            let outcome = if options.dry_run {
+                let mut head = published.next();
+                advance(&mut head)?;
+                self.collect(&head, true)
+            } else {
+                self.collect(&published, false)
+            };
+            let is_damage =
+                matches!(&outcome, Err(Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt);
+            if !is_damage {
+                return outcome;
+            }
+            // A later collection may have deleted what this one would have kept. Then its terms hold.
+            let newest = self.log.head()?;
+            if !newest.keeps_less_than(&published) {
+                return outcome;
+            }
+            published = newest;
+        }
+    }
+
+    /// Marks what is needed as of `head`, and deletes the rest.
+    fn collect(&self, head: &Head, dry_run: bool) -> Result<GcReport> {
         let mut report = GcReport::default();
         let records = self.records()?;
         let old: Vec<_> = records
@@ -130,14 +149,14 @@ impl Repository {
             .filter(|record| record.seen < head.entry.horizon)
             .map(|record| record.id)
             .collect();
-        let (history, live) = self.mark(&head, records, &mut report)?;
+        let (history, live) = self.mark(head, records, &mut report)?;
         // Records go first, so that a snapshot which can be found is whole.
         let snapshots: Vec<_> = old.into_iter().filter(|id| !history.contains(id)).collect();
         report.snapshots_deleted = snapshots.len() as u64;
         let data = self.dead_objects(Folder::Data, &live, head.entry.horizon, &mut report)?;
         let index = self.dead_objects(Folder::Index, &live, head.entry.horizon, &mut report)?;
         (report.data_objects_deleted, report.index_objects_deleted) = (data.len() as u64, index.len() as u64);
-        if !options.dry_run {
+        if !dry_run {
             parallel::map(&*self.store, snapshots, |id| Ok(self.store.delete(&snapshot::key(id))?))?;
             parallel::map(&*self.store, index.iter().chain(&data), |id| Ok(self.store.delete(&id.key())?))?;
             self.store.sync()?;
@@ -204,14 +223,10 @@ impl Repository {
 
     /// All commit records, fetched side by side: following parents would take a round trip for each.
     pub(crate) fn records(&self) -> Result<HashMap<SnapshotId, Snapshot>> {
-        let mut ids = Vec::new();
-        self.store.list(snapshot::FOLDER, &mut |key| {
-            ids.extend(crate::path::split(key).1.parse().ok().filter(|&id| snapshot::key(id) == key));
-            ControlFlow::Continue(())
-        })?;
+        let ids = self.snapshot_ids()?;
         let records = parallel::map(&*self.store, ids, |id| match Snapshot::find(&*self.store, id) {
             // A power cut may tear a record that was never published. One in a history fails there.
-            Err(crate::Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => Ok(None),
+            Err(Error::Store(error)) if error.kind() == StoreErrorKind::Corrupt => Ok(None),
             found => found,
         })?;
         Ok(records.into_iter().flatten().map(|record| (record.id, record)).collect())

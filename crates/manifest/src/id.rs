@@ -1,12 +1,8 @@
 //! Random names.
 
 use std::fmt;
-use std::str::FromStr;
 
-use zarr_array::store::{StoreError, StoreErrorKind};
-
-use crate::error::invalid;
-use crate::{Error, Result};
+use zarr_array::store::{StoreError, StoreErrorKind, StoreResult};
 
 /// 96 random bits: among 10¹⁰ of them, the odds of any collision are below 10⁻⁹.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -14,7 +10,7 @@ pub(crate) struct Id(pub(crate) [u8; 12]);
 
 impl Id {
     /// Asks the system each time, as a seeded generator would repeat itself in a forked process.
-    pub(crate) fn random() -> Result<Self> {
+    pub(crate) fn random() -> StoreResult<Self> {
         let mut bytes = [0; 12];
         getrandom::fill(&mut bytes).map_err(|error| {
             StoreError::new(StoreErrorKind::Io, "the system's random numbers", error.to_string())
@@ -48,14 +44,5 @@ pub struct SnapshotId(pub(crate) Id);
 impl fmt::Display for SnapshotId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.0.fmt(f)
-    }
-}
-
-impl FromStr for SnapshotId {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let problem = || invalid!("{text:?} is not a snapshot id; an id has 24 hexadecimal digits");
-        Id::parse(text).map(Self).ok_or_else(problem)
     }
 }

@@ -33,6 +33,7 @@
 mod boxes;
 mod catalog;
 mod changes;
+mod conflict;
 mod diff;
 mod error;
 mod gc;
@@ -40,27 +41,32 @@ mod history;
 mod id;
 mod log;
 mod manifest;
+mod node;
+mod node_cache;
 mod objects;
 mod parallel;
 mod path;
 mod reach;
 mod refs;
 mod repository;
+mod resolve;
 mod session;
 mod snapshot;
+mod space;
 mod tree;
+mod value;
 mod verify;
+mod version;
 mod wire;
 
 use zarr_array::driver::lock;
 
-pub use changes::{Conflict, ConflictKind};
+pub use conflict::{Conflict, ConflictKind};
 pub use diff::{ArrayChange, ArrayDiff, Diff};
 pub use error::{Error, Result};
 pub use gc::{GcOptions, GcReport};
 pub use history::Ancestry;
 pub use id::SnapshotId;
-pub use refs::Version;
 pub use repository::{MAIN_BRANCH, Repository};
 #[doc(hidden)]
 pub use session::StoredValue;
@@ -69,3 +75,4 @@ pub use snapshot::SnapshotInfo;
 pub use verify::VerifyReport;
 #[doc(hidden)]
 pub use verify::fuzz_parsers;
+pub use version::Version;

@@ -144,6 +144,12 @@ impl Head {
             && !self.refs.values().any(|target| target.snapshot == snapshot.id)
     }
 
+    /// Whether a collection may have deleted something that was kept as of `earlier`.
+    pub(crate) fn keeps_less_than(&self, earlier: &Self) -> bool {
+        self.entry.horizon > earlier.entry.horizon
+            || self.entry.expiries.iter().any(|expiry| expiry.number > earlier.entry.number)
+    }
+
     /// The start of the entry that follows.
     pub(crate) fn next(&self) -> Self {
         let mut next = self.clone();

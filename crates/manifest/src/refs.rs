@@ -4,44 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::error::invalid;
 use crate::log::{Head, Ref, RefKind};
-use crate::snapshot::Snapshot;
-use crate::{Error, MAIN_BRANCH, Repository, Result, SnapshotId};
+use crate::{Error, MAIN_BRANCH, Repository, Result, SnapshotId, Version};
 
 const MAX_NAME_BYTES: usize = 255;
-
-/// A way to name a snapshot. Text and ids both convert into it.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Version {
-    /// A branch, a tag, or an id as text. No name is ever two of these.
-    Name(String),
-    /// A snapshot.
-    Snapshot(SnapshotId),
-}
-
-impl From<&str> for Version {
-    fn from(name: &str) -> Self {
-        Self::Name(name.to_owned())
-    }
-}
-
-impl From<&String> for Version {
-    fn from(name: &String) -> Self {
-        Self::Name(name.clone())
-    }
-}
-
-impl From<String> for Version {
-    fn from(name: String) -> Self {
-        Self::Name(name)
-    }
-}
-
-impl From<SnapshotId> for Version {
-    fn from(id: SnapshotId) -> Self {
-        Self::Snapshot(id)
-    }
-}
 
 impl RefKind {
     fn noun(self) -> &'static str {
@@ -62,7 +27,7 @@ impl Head {
         }
     }
 
-    fn unknown(&self, what: &str, name: &str) -> Error {
+    pub(crate) fn unknown(&self, what: &str, name: &str) -> Error {
         let hint = match zarr_meta::text::closest(name, self.refs.keys().map(String::as_str)) {
             Some(close) => format!("did you mean {close:?}?"),
             None => "`zgrid repo branch` and `zgrid repo tag` list the names".to_owned(),
@@ -169,29 +134,6 @@ impl Repository {
     /// If there is no such tag.
     pub fn delete_tag(&self, name: &str) -> Result<()> {
         self.delete_ref(RefKind::Tag, name)
-    }
-
-    pub(crate) fn snapshot(&self, head: &Head, version: &Version) -> Result<Snapshot> {
-        let id = match version {
-            Version::Snapshot(id) => *id,
-            Version::Name(name) => match head.refs.get(name) {
-                Some(found) => return Snapshot::load(&*self.store, found.snapshot),
-                None => name.parse().map_err(|_| head.unknown("branch, tag or snapshot", name))?,
-            },
-        };
-        Snapshot::find(&*self.store, id)?.ok_or_else(|| {
-            Error::NotFound(format!("there is no snapshot {id}; `zgrid repo log` lists those of a branch"))
-        })
-    }
-
-    pub(crate) fn readable(&self, head: &Head, version: &Version) -> Result<Snapshot> {
-        match self.snapshot(head, version)? {
-            snapshot if head.is_expired(&snapshot) => Err(Error::Expired(format!(
-                "snapshot {} has expired; use a later one, and tag those that must be kept",
-                snapshot.id
-            ))),
-            snapshot => Ok(snapshot),
-        }
     }
 
     fn refs(&self, kind: RefKind) -> Result<BTreeMap<String, SnapshotId>> {

@@ -1,4 +1,4 @@
-//! Making and opening repositories, and opening sessions on them.
+//! Making and opening repositories.
 
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,9 +10,8 @@ use crate::changes::Changes;
 use crate::id::Id;
 use crate::log::{self, Head, Log, Ref, RefKind};
 use crate::objects::Objects;
-use crate::session::Mode;
 use crate::snapshot::{self, Snapshot};
-use crate::{Error, Result, Session, SnapshotId, Version, wire};
+use crate::{Error, Result, SnapshotId, wire};
 
 /// The branch that every repository has.
 pub const MAIN_BRANCH: &str = "main";
@@ -109,29 +108,6 @@ impl Repository {
     /// The store that holds it.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.store
-    }
-
-    /// Starts changing a branch, from where it is now.
-    ///
-    /// # Errors
-    /// [`Error::NotFound`] if there is no such branch.
-    pub fn writable_session(&self, branch: &str) -> Result<Session> {
-        let head = self.log.head()?;
-        let snapshot = Snapshot::load(&*self.store, head.lookup(RefKind::Branch, branch)?)?;
-        Session::open(self, Mode::Writable, Some(branch), &snapshot, head.entry.number)
-    }
-
-    /// Starts reading one snapshot, which stays the same whatever is committed later.
-    ///
-    /// # Errors
-    /// [`Error::NotFound`] if there is no such version, and [`Error::Expired`] if it has expired.
-    pub fn readonly_session(&self, version: impl Into<Version>) -> Result<Session> {
-        let (head, version) = (self.log.head()?, version.into());
-        let branch = match &version {
-            Version::Name(name) if head.lookup(RefKind::Branch, name).is_ok() => Some(name.as_str()),
-            _ => None,
-        };
-        Session::open(self, Mode::ReadOnly, branch, &self.readable(&head, &version)?, head.entry.number)
     }
 
     /// A reader of objects, for work that writes none.

@@ -31,7 +31,18 @@ impl Repository {
     /// # Errors
     /// If the store fails. Damage is not an error, but part of the report.
     pub fn verify(&self) -> Result<VerifyReport> {
-        let (head, objects, mut report) = (self.log.head()?, self.objects(), VerifyReport::default());
+        loop {
+            let head = self.log.head()?;
+            let report = self.verify_as_of(&head)?;
+            // What a collection has deleted meanwhile is no damage.
+            if report.problems.is_empty() || !self.log.head()?.keeps_less_than(&head) {
+                return Ok(report);
+            }
+        }
+    }
+
+    fn verify_as_of(&self, head: &log::Head) -> Result<VerifyReport> {
+        let (objects, mut report) = (self.objects(), VerifyReport::default());
         self.log.check_whole().or_else(|error| report.note(error))?;
         let mut numbers = 0..=head.entry.number;
         while !numbers.is_empty() && report.problems.len() < BATCH {

@@ -92,9 +92,16 @@ impl Repository {
         self.run(py, Writes, move |repository| delete(repository, &name))
     }
 
-    fn reset_branch(&self, py: Python<'_>, name: String, to: String, expected: Option<&str>) -> Result<()> {
-        let expected = expected.map(str::parse::<SnapshotId>).transpose()?;
-        self.run(py, Writes, move |repository| repository.reset_branch(&name, &*to, expected).map(drop))
+    fn reset_branch(&self, py: Python<'_>, name: String, to: String, expected: Option<String>) -> Result<()> {
+        self.run(py, Writes, move |repository| {
+            // A whole id needn't be looked up, and may be of a snapshot that has been collected.
+            let resolve = |text: String| text.parse::<SnapshotId>().or_else(|_| repository.resolve(text));
+            repository.reset_branch(&name, &*to, expected.map(resolve).transpose()?).map(drop)
+        })
+    }
+
+    fn revert(&self, py: Python<'_>, branch: String, commit: String, message: String) -> Result<String> {
+        Ok(self.run(py, Writes, move |repository| repository.revert(&branch, commit, message))?.to_string())
     }
 
     fn ancestry(&self, py: Python<'_>, version: String) -> Result<Ancestry> {

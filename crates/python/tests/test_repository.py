@@ -231,3 +231,22 @@ def test_a_repository_on_s3(s3, pool):
     session.commit("Add a")
     assert values(zgrid.Repository.open(zgrid.Storage(url, options)).readonly_session()) == [0, 1, 9, 3]
     assert "secret" not in repr((storage, session, session.store, session.repository))
+
+
+def test_a_commit_is_named_by_its_distance_or_a_prefix_and_reverted():
+    repo = zgrid.Repository.create(zgrid.in_memory_storage())
+    session = repo.writable_session()
+    array = zgrid.create_array(session, "a", data=[1, 2], chunks=1)
+    first = session.commit("first")
+    array[0] = 7
+    mistake = session.commit("mistake")
+    array[1] = 8
+    session.commit("good")
+    assert repo.lookup_snapshot("main~2").id == first
+    undone = repo.revert(mistake[:10])
+    assert list(zgrid.open_array(repo.readonly_session(), "a")[:]) == [1, 8]
+    assert repo.lookup_snapshot(undone).message == 'Revert "mistake"'
+    with pytest.raises(zgrid.ConflictError):
+        repo.revert(first)
+    repo.reset_branch("main", "main~1", from_snapshot_id=undone[:10])
+    assert list(zgrid.open_array(repo.readonly_session(), "a")[:]) == [7, 8]

@@ -7,6 +7,7 @@ mod import;
 mod init;
 mod log;
 mod refs;
+mod revert;
 mod roll;
 mod shift;
 mod verify;
@@ -49,6 +50,7 @@ enum Command {
     Tag(refs::Args),
     Shift(shift::Args),
     Roll(roll::Args),
+    Revert(revert::Args),
     Gc(gc::Args),
     Verify(verify::Args),
 }
@@ -64,6 +66,7 @@ pub(crate) fn run(args: Args) -> Outcome {
         Command::Tag(args) => refs::tag(args),
         Command::Shift(args) => shift::run(args),
         Command::Roll(args) => roll::run(args),
+        Command::Revert(args) => revert::run(args),
         Command::Gc(args) => gc::run(args),
         Command::Verify(args) => verify::run(args),
     }

@@ -358,3 +358,19 @@ fn a_job_from_a_snapshot_runs_in_parts_and_resumes() {
     dir.run("rechunk r/t copy --chunks 2,1 --resume --ref v1").ok();
     dir.run("verify in.zarr/t copy").ok();
 }
+
+#[test]
+fn revert_undoes_a_commit_unless_a_later_one_builds_on_it() {
+    let dir = Dir::new();
+    let array = Array::builder([3], DataType::Int32).chunks([1]).create(dir.store("in"), "").unwrap();
+    array.write(.., &[1, 2, 3]).unwrap();
+    dir.run("repo init r").ok();
+    dir.run("repo import in r/a").ok();
+    dir.run("repo shift r a --by -1").ok();
+    let read =
+        |reference: &str| dir.run(&format!("read r/a --format json --ref {reference}")).json().to_string();
+    let refused = dir.run("repo revert r main~1");
+    assert!(refused.code == Some(1) && refused.stderr.contains("revert that one first"), "{refused}");
+    assert!(dir.run("repo revert r").ok().starts_with("Reverted "));
+    assert_eq!([read("main"), read("main~1")], ["[1,2,3]", "[2,3,0]"]);
+}

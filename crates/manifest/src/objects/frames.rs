@@ -2,8 +2,8 @@
 
 use zarr_array::store::{ObjectWriter, PutMode, Store};
 
-use super::value::{CHECKSUM, Extent, FRAME, ObjectId};
 use crate::Result;
+use crate::value::{CHECKSUM, Extent, FRAME, ObjectId};
 
 /// Frames that a [`Stream`] gathers for each append to the store.
 const STAGED_FRAMES: u64 = 8;

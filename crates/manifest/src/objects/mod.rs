@@ -2,7 +2,6 @@
 
 mod frames;
 mod packs;
-mod value;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,28 +10,19 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use zarr_array::store::{ByteRange, Store};
 
 pub(crate) use self::frames::{STAGED_BYTES, Stream};
-pub(crate) use self::packs::MAX_PACKED;
 use self::packs::Packs;
-use self::value::FRAME;
-pub(crate) use self::value::{Folder, ObjectId, Value};
+pub(crate) use self::packs::{Lane, MAX_PACKED};
 use crate::Result;
 use crate::error::corrupt;
 use crate::id::Id;
-use crate::tree::NodeCache;
+use crate::node_cache::NodeCache;
+use crate::value::FRAME;
+pub(crate) use crate::value::{Folder, ObjectId, Value};
 use crate::wire::{self, Decoded, Decoder, Encoder, MAX_BYTES};
 
 /// Values up to this size lie in their reference. They are copied with every change to its leaf, so it is
 /// only a few times what the reference would take.
 const MAX_INLINE: usize = 128;
-
-/// Values that may share an object. Collection frees whole objects, so what dies together is packed
-/// together: a fixed coordinate must not pin the first day of a rolling window.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Lane {
-    Index,
-    Files,
-    Array(Id),
-}
 
 /// One session's access to the objects of a repository.
 pub(crate) struct Objects {

@@ -9,9 +9,19 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 
 use zarr_array::store::{Profile, PutMode, Store};
 
-use super::value::{Extent, ObjectId};
-use super::{Lane, frames};
+use super::frames;
+use crate::id::Id;
+use crate::value::{Extent, ObjectId};
 use crate::{Result, lock, parallel};
+
+/// Values that may share an object. Collection frees whole objects, so what dies together is packed
+/// together: a fixed coordinate must not pin the first day of a rolling window.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Lane {
+    Index,
+    Files,
+    Array(Id),
+}
 
 /// Larger values get an object each: from here on a request costs less than the transfer.
 pub(crate) const MAX_PACKED: usize = 128 << 10;

@@ -19,11 +19,13 @@ use crate::{Conflict, ConflictKind, Error, Result, SnapshotId, parallel};
 #[derive(Debug, Clone, Default)]
 #[must_use]
 pub struct CommitOptions {
-    message: String,
+    pub(super) message: String,
     metadata: Attributes,
     time: Option<SystemTime>,
     allow_empty: bool,
     rebase: bool,
+    /// An earlier snapshot whose objects the commit refers to, and which therefore must not have expired.
+    pub(super) restores: Option<SnapshotId>,
 }
 
 impl CommitOptions {
@@ -123,7 +125,13 @@ impl Session {
         options: &CommitOptions,
     ) -> Result<SnapshotId> {
         let (objects, base, epoch) = (self.objects(), state.base, state.epoch);
-        let check = |head: &Head| check_horizon(head, epoch).and_then(|()| head.expect(branch, base));
+        let check = |head: &Head| {
+            check_horizon(head, epoch)?;
+            if let Some(restored) = options.restores {
+                self.0.repository.readable(head, &restored.into())?;
+            }
+            head.expect(branch, base)
+        };
         check(head)?;
         let snapshot = Snapshot {
             id: SnapshotId(Id::random()?),

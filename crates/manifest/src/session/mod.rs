@@ -7,7 +7,9 @@ mod fork;
 mod keys;
 mod listing;
 mod nodes;
+mod open;
 mod reindex;
+mod revert;
 mod roll;
 mod roll_in;
 mod shift;
@@ -26,12 +28,10 @@ pub(crate) use self::shift::{edges_of, widened_axes};
 use crate::catalog::Catalog;
 use crate::changes::Changes;
 use crate::id::Id;
+use crate::node_cache::DEFAULT_MEMORY;
 use crate::objects::Objects;
 use crate::snapshot::Snapshot;
 use crate::{Error, Repository, Result, SnapshotId};
-
-/// Half of it holds the references of about 40,000 written chunks, and half as many nodes.
-pub(crate) const DEFAULT_MEMORY: usize = 16 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Mode {

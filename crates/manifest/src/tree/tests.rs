@@ -7,6 +7,7 @@ use zarr_array::store::MemoryStore;
 
 use super::*;
 use crate::boxes::BoxSet;
+use crate::objects::{Objects, Value};
 
 type Model = BTreeMap<Point, Value>;
 

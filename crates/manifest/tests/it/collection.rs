@@ -187,3 +187,33 @@ fn a_rebase_over_a_collected_commit_says_so() {
     repo.reset_branch("main", "dev", None).unwrap();
     assert!(matches!(late.rebase(), Err(Error::Expired(_))));
 }
+
+#[test]
+fn what_a_collection_deletes_meanwhile_is_no_damage_to_another_or_to_verify() {
+    let tasks: [fn(&Repository); 3] = [
+        |repo| drop(repo.garbage_collect(&GcOptions::default()).unwrap()),
+        |repo| drop(repo.garbage_collect(&GcOptions::default().dry_run(true)).unwrap()),
+        |repo| assert_eq!(repo.verify().unwrap().problems, [].into()),
+    ];
+    for task in tasks {
+        for moment in 0.. {
+            let store = FaultyStore::in_memory();
+            let rival = Repository::create(store.inner()).unwrap();
+            let (ids, _) = daily(&rival, 3);
+            rival.reset_branch("main", ids[1], None).unwrap();
+            let (slow, calls, faster) =
+                (Repository::open(store.shared()).unwrap(), AtomicUsize::new(0), rival.clone());
+            store.before_each(move |_| {
+                if calls.fetch_add(1, Ordering::Relaxed) == moment {
+                    faster.garbage_collect(&keep_tips()).unwrap();
+                }
+            });
+            task(&slow);
+            assert_eq!(values_at(&rival, "main", "a"), [1; 100]);
+            if rival.readonly_session(ids[0]).is_ok() {
+                assert!(moment > 5);
+                break;
+            }
+        }
+    }
+}

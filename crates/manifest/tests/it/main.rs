@@ -8,8 +8,10 @@ mod format;
 mod model;
 mod moves;
 mod races;
+mod reverts;
 mod roll;
 mod store;
+mod versions;
 
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};

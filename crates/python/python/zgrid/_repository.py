@@ -173,6 +173,13 @@ class Repository:
         """Points a branch at another snapshot; with `from_snapshot_id`, only if it is still at that."""
         self._inner.reset_branch(branch, snapshot_id, from_snapshot_id)
 
+    def revert(self, snapshot_id: str | None = None, *, branch: str = "main", message: str = "") -> str:
+        """Undoes one commit of a branch, by default its last, with a new commit, and returns the new id.
+
+        Later commits stand. If one touched the same chunks or documents, this raises `ConflictError`.
+        """
+        return self._inner.revert(branch, branch if snapshot_id is None else snapshot_id, message)
+
     def delete_branch(self, branch: str) -> None:
         """Deletes a branch other than `main`."""
         self._inner.delete_ref(False, branch)

@@ -13,7 +13,7 @@ pub(crate) struct Point(SmallVec<[i64; 4]>);
 
 impl Point {
     /// The highest bit in which two points differ, and the first axis that differs there.
-    pub(super) fn divergence(&self, other: &Self) -> Option<(u32, usize)> {
+    pub(crate) fn divergence(&self, other: &Self) -> Option<(u32, usize)> {
         let mut highest = None;
         for (axis, (a, b)) in self.iter().zip(other.iter()).enumerate() {
             let bit = ((a ^ b) as u64).checked_ilog2();

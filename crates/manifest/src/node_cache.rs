@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::Node;
-use crate::objects::Value;
+use crate::node::Node;
+use crate::value::Value;
 use crate::{Result, lock};
+
+/// A session's memory. Half of it holds the references of about 40,000 written chunks, and half as many nodes.
+pub(crate) const DEFAULT_MEMORY: usize = 16 << 20;
 
 /// Locked while its node loads, so that threads which want the same node send one request.
 type Slot = Arc<Mutex<Option<Arc<Node>>>>;
@@ -22,7 +25,7 @@ struct Generations {
 
 impl Default for NodeCache {
     fn default() -> Self {
-        let budget = crate::session::DEFAULT_MEMORY / 2;
+        let budget = DEFAULT_MEMORY / 2;
         Self(Mutex::new(Generations { young: HashMap::new(), old: HashMap::new(), young_bytes: 0, budget }))
     }
 }
@@ -33,7 +36,7 @@ impl NodeCache {
         self.count(0);
     }
 
-    pub(super) fn get(&self, key: &Value, load: impl FnOnce() -> Result<Node>) -> Result<Arc<Node>> {
+    pub(crate) fn get(&self, key: &Value, load: impl FnOnce() -> Result<Node>) -> Result<Arc<Node>> {
         let mut cache = lock(&self.0);
         let known = cache.young.get(key).cloned();
         let is_new = known.is_none();

@@ -1,7 +1,7 @@
 //! The nodes of a tree, and the edges between them.
 
-use super::{Bounds, Point};
-use crate::objects::Value;
+use crate::space::{Bounds, Point};
+use crate::value::Value;
 use crate::wire::{Decoded, Decoder, Encoder, ensure};
 
 /// Items in a node that a reader accepts. Writers stay far below it, and may change their minds.
@@ -49,27 +49,27 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    pub(super) fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.chunks.len() + self.edges.len()
     }
 
-    pub(super) fn point(&self, item: usize) -> &Point {
+    pub(crate) fn point(&self, item: usize) -> &Point {
         self.chunks.get(item).map_or_else(|| &self.edges[item].first, |(point, _)| point)
     }
 
-    pub(super) fn memory(&self) -> usize {
-        let chunks = self.chunks.iter().map(|(point, value)| super::chunk_memory(point, Some(value)));
+    pub(crate) fn memory(&self) -> usize {
+        let chunks = self.chunks.iter().map(|(point, value)| chunk_memory(point, Some(value)));
         let edge = |edge: &Edge| size_of::<Edge>() + edge.node.heap_bytes() + 3 * size_of_val(&*edge.first);
         chunks.chain(self.edges.iter().map(edge)).sum()
     }
 
     /// Whether it is the kind of node that `edge` promises.
-    pub(super) fn fits(&self, edge: &Edge) -> bool {
+    pub(crate) fn fits(&self, edge: &Edge) -> bool {
         let height = self.edges.first().map_or(0, |below| below.height + 1);
         height == edge.height && *self.point(0) == edge.first
     }
 
-    pub(super) fn encode(&self) -> Encoder {
+    pub(crate) fn encode(&self) -> Encoder {
         let mut to = Encoder::default();
         to.uint(self.point(0).len() as u64);
         to.list(&self.chunks, |to, (point, value)| {
@@ -94,4 +94,10 @@ impl Node {
         ensure((1..node.len()).all(|item| node.point(item - 1) < node.point(item)), "a node is not sorted")?;
         Ok(node)
     }
+}
+
+/// Memory that one chunk takes in a list.
+pub(crate) fn chunk_memory(point: &Point, value: Option<&Value>) -> usize {
+    let spilled = if point.len() > 4 { size_of_val(&**point) * 2 } else { 0 };
+    size_of::<(Point, Value)>() + spilled + value.map_or(0, Value::heap_bytes)
 }
