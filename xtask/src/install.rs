@@ -12,8 +12,16 @@ use crate::shell::{Result, Temporary, command, root, run, target};
 use crate::{package, python};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 7] =
-    ["zarr-meta", "zarr-dataset", "zarr-codecs", "zarr-array", "zarr-manifest", "rechunk", "grid-introspect"];
+const LIBRARIES: [&str; 8] = [
+    "zarr-meta",
+    "zarr-dataset",
+    "zarr-codecs",
+    "zarr-array",
+    "zarr-refs",
+    "zarr-manifest",
+    "rechunk",
+    "grid-introspect",
+];
 
 /// Installs into a folder, from the clone beside it.
 type Route = fn(&Path) -> Result;
