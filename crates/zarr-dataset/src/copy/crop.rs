@@ -36,9 +36,14 @@ impl<'a> Crop<'a> {
         Self { dataset, boxes: boxes.into_iter().filter(is_cut).collect(), ascends }
     }
 
+    /// Whether no array is cut.
+    pub fn is_whole(&self) -> bool {
+        self.boxes.is_empty()
+    }
+
     /// Makes the attributes of an array's copy follow. Gives the names of those that can't.
     pub fn adjust_array(&self, path: &str, attributes: &mut Attributes) -> Vec<&'static str> {
-        if self.boxes.is_empty() || raster::keys_in(attributes).is_empty() {
+        if raster::keys_in(attributes).is_empty() {
             return Vec::new();
         }
         if self.dataset.array(path).is_some_and(|array| array.shape().len() >= 2) {
@@ -52,9 +57,6 @@ impl<'a> Crop<'a> {
 
     /// Makes the attributes of a group's copy follow. Gives the names of those that can't.
     pub fn adjust_group(&self, path: &str, group: &mut GroupMetadata) -> Vec<&'static str> {
-        if self.boxes.is_empty() {
-            return Vec::new();
-        }
         for (dimension, length) in group.nczarr_lengths_mut() {
             if let Some(selected) = self.selected_length(path, dimension, length) {
                 *length = selected.into();
