@@ -191,8 +191,8 @@ fn a_rebase_over_a_collected_commit_says_so() {
 #[test]
 fn what_a_collection_deletes_meanwhile_is_no_damage_to_another_or_to_verify() {
     let tasks: [fn(&Repository); 3] = [
-        |repo| drop(repo.garbage_collect(&GcOptions::default()).unwrap()),
-        |repo| drop(repo.garbage_collect(&GcOptions::default().dry_run(true)).unwrap()),
+        |repo| _ = repo.garbage_collect(&GcOptions::default()).unwrap(),
+        |repo| _ = repo.garbage_collect(&GcOptions::default().dry_run(true)).unwrap(),
         |repo| assert_eq!(repo.verify().unwrap().problems, [].into()),
     ];
     for task in tasks {
