@@ -52,6 +52,15 @@ impl ArrayMetadata {
                 .is_some_and(|(ours, theirs)| canonical(ours) == canonical(theirs))
     }
 
+    /// Whether the same stored chunks give the same values in both arrays, whatever their shards. That is all
+    /// that can be known of an array whose codecs can't be run.
+    #[doc(hidden)]
+    pub fn has_same_chunks_as(&self, other: &Self) -> bool {
+        self.layout.read_grid() == other.layout.read_grid()
+            && self.fill_value == other.fill_value
+            && self.shares_chunk_encoding(other)
+    }
+
     /// The codecs for a copy in `layout` and `format` when none are asked for: the array's own, except where
     /// they would change values or can't be stored.
     #[doc(hidden)]

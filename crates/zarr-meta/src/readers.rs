@@ -106,10 +106,11 @@ fn array_problem(source: &ArrayMetadata, copy: &ArrayMetadata) -> Option<String>
     let readers = readers.filter(|reader| reader.lacks(source).is_none());
     let lost: Vec<_> = readers.filter_map(|reader| Some((reader.name, reader.lacks(copy)?))).collect();
     let Some((_, codec)) = lost.first() else {
-        let is_record = matches!(source.data_type(), DataType::Struct(_));
+        let has_v2_type =
+            matches!(source.data_type(), DataType::Struct(_) | DataType::NullTerminatedBytes(_));
         let problem =
-            "TensorStore and GDAL read these records only in Zarr v2; for them, use --zarr-format 2";
-        return (becomes_v3 && is_record).then(|| problem.into());
+            "TensorStore reads records and fixed-width bytes only in Zarr v2; for it, use --zarr-format 2";
+        return (becomes_v3 && has_v2_type).then(|| problem.into());
     };
     let names: Vec<_> = lost.iter().map(|(name, _)| *name).collect();
     let codec = if codec.name == "zstd" { "zstd with a checksum" } else { &codec.name };

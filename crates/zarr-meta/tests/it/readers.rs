@@ -19,7 +19,8 @@ fn a_lost_reader_is_named_with_the_cure() -> Result<()> {
         (json!({"compressor": {"id": "lzma"}}), "use --codec zstd or --zarr-format 2"),
         (json!({"compressor": {"id": "imagecodecs_jpeg"}}), "only in Zarr v2; use --zarr-format 2"),
         (json!({"attributes": {"_nczarr_array": {}}}), "netCDF-C"),
-        (json!({"dtype": [["x", "<i4"]]}), "records only in Zarr v2"),
+        (json!({"dtype": [["x", "<i4"]]}), "records and fixed-width bytes"),
+        (json!({"dtype": "|S3"}), "records and fixed-width bytes"),
     ] {
         let source = v2(members)?;
         assert!(warnings(&source, V3)?.contains(expected), "{}", warnings(&source, V3)?);
