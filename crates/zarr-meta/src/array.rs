@@ -261,6 +261,12 @@ impl ArrayMetadata {
         Ok(self)
     }
 
+    /// Whether netCDF-C wrote it. Its mark has been in `.zarray` and in `.zattrs`, and in either case.
+    pub(crate) fn is_nczarr(&self) -> bool {
+        let mut keys = self.attributes.keys().chain(self.extra.keys());
+        self.v2.is_some() && keys.any(|key| key.eq_ignore_ascii_case("_nczarr_array"))
+    }
+
     /// Spells the present chain, which may be in v3's order, as v2 members.
     pub(crate) fn into_v2_encoding(mut self) -> Result<Self> {
         check_layout(&self.layout)?;

@@ -79,6 +79,13 @@ impl ArrayMetadata {
                 "zfp" if format == ZarrFormat::V2 => *codec = reversible_zfpy(),
                 "zfpy" if is_recut => *codec = reversible_zfpy(),
                 "zfp" if is_recut => *codec = CodecSpec::new("zfp", json!({"mode": "reversible"})),
+                // netCDF-C refuses a negative level, and numcodecs refuses netCDF-C's spelling of one.
+                "zstd"
+                    if self.is_nczarr()
+                        && codec.get("level").and_then(Value::as_i64).is_some_and(|level| level < 0) =>
+                {
+                    codec.configuration.insert("level".into(), json!(1));
+                }
                 // Only GDAL reads its blocks without a header.
                 "lz4" => drop(codec.configuration.shift_remove("header")),
                 _ => {}

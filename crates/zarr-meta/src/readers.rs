@@ -85,7 +85,7 @@ pub fn reader_warnings<'a>(
 
 fn array_problem(source: &ArrayMetadata, copy: &ArrayMetadata) -> Option<String> {
     let becomes_v3 = (source.format(), copy.format()) == (ZarrFormat::V2, ZarrFormat::V3);
-    let is_nczarr = source.format() == ZarrFormat::V2 && is_nczarr(source);
+    let is_nczarr = source.is_nczarr();
     if becomes_v3 {
         let is_v2_only =
             |codec: &CodecSpec| codec.id() != codec.name && !NUMCODECS_IN_V3.contains(&codec.id());
@@ -124,11 +124,6 @@ fn array_problem(source: &ArrayMetadata, copy: &ArrayMetadata) -> Option<String>
         codec.escape_debug(),
         copy.format().number(),
     ))
-}
-
-/// netCDF-C has kept its mark both in `.zarray` and in `.zattrs`, and in either case.
-fn is_nczarr(array: &ArrayMetadata) -> bool {
-    array.attributes.keys().chain(array.extra.keys()).any(|key| key.eq_ignore_ascii_case("_nczarr_array"))
 }
 
 /// A v2 group whose attributes [`adapt_ome`](crate::adapt_ome) had to leave under `ome`.
