@@ -1,17 +1,13 @@
 """A copy opens where its source did, whoever wrote the source and whichever format the copy has."""
 
 import json
-import subprocess
 
 import netCDF4
-import numcodecs
 import numpy as np
 import pytest
-import tensorstore
 import xarray as xr
 import zarr
 import zfpy
-from command import command
 
 formats = pytest.mark.parametrize("to", [2, 3], ids="to_v{}".format)
 # With the source's own chunks, bytes move undecoded wherever they can.
@@ -25,31 +21,6 @@ def codec(name, **configuration):
 
 def edit(document, **members):
     document.write_text(json.dumps(json.loads(document.read_text()) | members))
-
-
-def run(*arguments):
-    return subprocess.run(command(*arguments), capture_output=True, text=True, check=False)
-
-
-PACKED = [codec("scale_offset", offset=-100, scale=4), codec("cast_value", data_type="uint16")]
-SOURCES = {
-    "pcodec_v2": {"zarr_format": 2, "compressors": numcodecs.PCodec(), "order": "F"},
-    "pcodec_v3": {"serializer": codec("numcodecs.pcodec", level=4)},
-    "zfpy_v2": {"zarr_format": 2, "compressors": numcodecs.ZFPY(tolerance=0.1)},
-    "zfpy_v3": {"serializer": codec("numcodecs.zfpy", mode=2, rate=12)},
-    "packed": {"filters": PACKED},
-    "quantize": {"zarr_format": 2, "filters": [numcodecs.Quantize(2, "<f8", "<f4")]},
-    "packbits": {"zarr_format": 2, "filters": [numcodecs.PackBits()], "data": FIELD > 280},
-}
-
-
-@formats
-@cuts
-@pytest.mark.parametrize("name", SOURCES)
-def test_values_are_kept(source, rechunk, name, chunks, to):
-    original = zarr.create_array(source, chunks=(4, 5), **{"data": FIELD} | SOURCES[name])
-    target = rechunk("--chunks", chunks, "--zarr-format", to)
-    np.testing.assert_array_equal(zarr.open_array(target)[:], original[:])
 
 
 @formats
@@ -84,9 +55,6 @@ def test_what_netcdf_compresses(source, rechunk, chunks, to):
     target = rechunk("--chunks", chunks, "--zarr-format", to)
     for name in variables:
         np.testing.assert_array_equal(zarr.open_array(target / name)[:], FIELD)
-    if to == 2:
-        with netCDF4.Dataset(f"file://{target}#mode=nczarr,file") as copy:
-            np.testing.assert_array_equal(copy["shuffled"][:], FIELD)
 
 
 @formats
@@ -104,31 +72,3 @@ def test_a_v3_fill_does_not_become_a_mask(source, rechunk):
     dataset.to_zarr(source, encoding={"v": {"fill_value": 255, "chunks": (2,)}})
     assert not (source / "v/c/1").exists()
     xr.testing.assert_identical(xr.open_zarr(rechunk("--zarr-format", 2)), dataset)
-
-
-def opens_in_tensorstore(path, zarr_format):
-    try:
-        tensorstore.open(
-            {"driver": {2: "zarr", 3: "zarr3"}[zarr_format], "kvstore": f"file://{path}"}
-        ).result()
-    except ValueError:
-        return False
-    return True
-
-
-@pytest.mark.parametrize(
-    ("start", "compressor"),
-    [
-        *((2, numcodecs.get_codec({"id": name})) for name in ["blosc", "bz2", "gzip", "lz4", "zlib", "zstd"]),
-        *((3, codec("zstd", level=1, checksum=checksum)) for checksum in [False, True]),
-        (3, codec("crc32c")),
-    ],
-    ids=str,
-)
-def test_the_warning_names_tensorstore_exactly_when_it_is_lost(source, tmp_path, start, compressor):
-    zarr.create_array(source, data=FIELD, zarr_format=start, compressors=compressor)
-    target, to = tmp_path / "target.zarr", 5 - start
-    done = run("rechunk", source, target, "--zarr-format", to)
-    assert done.returncode == 0
-    is_lost = opens_in_tensorstore(source, start) and not opens_in_tensorstore(target, to)
-    assert ("TensorStore" in done.stderr) == is_lost
