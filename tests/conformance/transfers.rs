@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use grid_introspect::rechunk::{ChunkSpec, IfExists, Job, Options, Report, Strategy};
+use grid_introspect::repo::Repository;
 use grid_introspect::store::{self, MemoryStore, Store, StoreExt, StoreOptions};
-use grid_introspect::{Array, DataType, Node};
+use grid_introspect::{Array, DataType, Node, Place, Rechunk};
 use zgrid_testkit::{Mishap, S3Place, Server, s3_place};
 
 use crate::corpus::{Outcome, hash};
@@ -168,13 +169,16 @@ fn scratch_in_a_bucket_outlives_a_failed_second_pass() -> Outcome<()> {
 #[test]
 fn an_update_leaves_no_upload_open() -> Outcome<()> {
     let Some(place) = s3_place() else { return Ok(()) };
-    let source = Array::builder([4], DataType::UInt8).chunks([2]).create(Arc::new(MemoryStore::new()), "")?;
+    let session = Repository::create(Arc::new(MemoryStore::new()))?.writable_session("main")?;
+    Array::builder([4], DataType::UInt8).chunks([2]).create(session.store(), "")?;
+    session.commit("An array")?;
     let target = bucket(&place, &place.endpoint, "copy", &[])?;
-    let job = Job::new(&Node::Array(source), target.clone(), "", Options::default())?;
+    let job =
+        Rechunk::between(Place::in_session(session, ""), Place::new(target.clone(), ""), Options::default())?;
     job.run()?;
     let mut upload = target.writer("c/0", store::PutMode::Replace)?;
     upload.append(&vec![1; 6 << 20])?;
-    job.update(&[Some(Vec::new())], |_| std::ops::ControlFlow::Continue(()))?;
+    job.update()?;
     assert!(upload.finish().is_err());
     Ok(())
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 
 use grid_introspect::meta::text;
-use grid_introspect::rechunk::{ChunkSpec, Options};
+use grid_introspect::rechunk::{ChunkSpec, Options, OtherFiles};
 use grid_introspect::{CodecSpec, Location, Selection, ZarrFormat};
 
 use crate::arguments::{SideArgs, SourceArgs};
@@ -39,6 +39,10 @@ pub(crate) struct JobArgs {
     /// Copy only this box, such as 0:24,100: or time=0:24
     #[arg(long, value_name = "SELECTION", allow_hyphen_values = true, help_heading = "Target")]
     pub(crate) select: Option<Selection>,
+
+    /// What to do with files in the source that are not Zarr [default: leave them out, with a warning]
+    #[arg(long, value_name = "copy|skip", help_heading = "Target")]
+    other_files: Option<OtherFiles>,
 
     /// The hard limit on memory; the process itself takes up to 32 MiB more
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = text::parse_bytes, help_heading = "Limits")]
@@ -94,6 +98,7 @@ impl JobArgs {
 
     pub(crate) fn options(&self) -> Outcome<Options> {
         let mut options = Options::default().format(self.zarr_format).max_mem(self.max_mem);
+        options = options.other_files(self.other_files.unwrap_or_default());
         options = self.chunks.clone().into_iter().fold(options, Options::chunks);
         options = self.shards.clone().into_iter().fold(options, Options::shards);
         options = self.codec.clone().into_iter().map(|codecs| codecs.0).fold(options, Options::codecs);

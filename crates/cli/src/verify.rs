@@ -43,7 +43,9 @@ pub(crate) struct Args {
 pub(crate) fn run(args: Args) -> Outcome {
     let SourceArgs { storage, reference } = &args.source;
     let first = args.sides.source(storage).location(&args.a, reference.as_deref())?.open()?;
-    let (verifier, mut printed) = (Verifier::new().max_mem(args.max_mem), Ok(()));
+    let verifier =
+        Verifier::new().max_mem(args.max_mem).warnings(|warning| output::warn([&warning.to_owned()]));
+    let mut printed = Ok(());
     let found = |finding: Finding| {
         if printed.is_ok() {
             printed = output::print(text::escape(&finding.to_string()));

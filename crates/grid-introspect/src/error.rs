@@ -15,7 +15,7 @@ pub enum Error {
     Array(#[from] zarr_array::Error),
     /// A rechunk can't be planned or run.
     #[error(transparent)]
-    Rechunk(#[from] rechunk::Error),
+    Rechunk(rechunk::Error),
     /// A repository refused or failed an operation.
     #[error(transparent)]
     Repository(#[from] zarr_manifest::Error),
@@ -42,6 +42,20 @@ pub enum Error {
         /// The name that was given.
         reference: String,
     },
+}
+
+impl From<rechunk::Error> for Error {
+    fn from(error: rechunk::Error) -> Self {
+        match error {
+            rechunk::Error::NotACopy(place) => Self::NotACopy { place },
+            // One of this crate's own, on its way back through the rechunker.
+            rechunk::Error::Source(cause) => match cause.downcast() {
+                Ok(own) => *own,
+                Err(cause) => Self::Rechunk(rechunk::Error::Source(cause)),
+            },
+            error => Self::Rechunk(error),
+        }
+    }
 }
 
 /// A result with this crate's [`Error`].

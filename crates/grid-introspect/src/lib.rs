@@ -107,11 +107,11 @@
 //! ```
 
 mod error;
+mod history;
 mod location;
 mod rechunking;
 pub mod repo;
 mod stored;
-mod updating;
 
 pub use error::{Error, Result};
 pub use location::{Location, Place};

@@ -1,14 +1,15 @@
 //! A rechunk between two locations of any kind.
 
 use std::ops::ControlFlow;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
+use rechunk::source::Dataset;
 use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
+use crate::history::Snapshots;
 use crate::repo::check_apart;
-use crate::updating::Replica;
 use crate::{Error, Location, Place, Result};
 
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
@@ -18,10 +19,6 @@ use crate::{Error, Location, Place, Result};
 #[derive(Debug)]
 pub struct Rechunk {
     job: Job,
-    /// The snapshot that is read, if the source is in a repository.
-    source: Option<Session>,
-    source_path: String,
-    target: Place,
     /// The target's session, and the message for its commit.
     commit: Option<(Session, String)>,
     committed: OnceLock<SnapshotId>,
@@ -62,11 +59,14 @@ impl Rechunk {
             let from = source.store().describe(source.path());
             (session, format!("Rechunk {from}{version} to /{}", target.path))
         });
-        let job = Job::new(source, target.store.clone(), &target.path, options)?;
-        let source_path = source.path().to_owned();
+        let mut dataset = Dataset::of_node(source)?;
         // With changes that aren't committed, a session is of no snapshot.
-        let source = reader.filter(|session| !session.has_uncommitted_changes()).cloned();
-        Ok(Self { job, source, source_path, target, commit, committed: OnceLock::new() })
+        if let Some(session) = reader.filter(|session| !session.has_uncommitted_changes()) {
+            dataset.history =
+                Some(Arc::new(Snapshots { session: session.clone(), root: source.path().to_owned() }));
+        }
+        let job = Job::from_source(dataset, target.store, &target.path, options)?;
+        Ok(Self { job, commit, committed: OnceLock::new() })
     }
 
     /// The session of a target in a repository. Whoever runs the job in parts must commit it.
@@ -84,7 +84,7 @@ impl Rechunk {
     /// # Errors
     /// As [`new`](Self::new).
     pub fn plan(source: &Location, options: Options) -> Result<Plan> {
-        let target = std::sync::Arc::new(crate::store::LocalStore::new("."));
+        let target = Arc::new(crate::store::LocalStore::new("."));
         let (source, reader) = source.open_in_session()?;
         let options = reading(reader.as_ref(), options);
         Ok(Job::new(&source, target, "", options)?.plan().clone())
@@ -134,27 +134,14 @@ impl Rechunk {
     /// # Errors
     /// As `update` and [`Job::run_with`].
     pub fn update_with(&self, progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
-        let replica = self.replica().ok_or(Error::NoHistory)?;
-        if !replica.exists()? {
-            return self.run_with(progress);
+        if !self.job.has_history() {
+            return Err(Error::NoHistory);
         }
-        let work = replica.prepare()?;
-        let mut report = self.job.update(&work.boxes, progress)?;
-        report.plan = report.plan.with_warnings(&work.warnings);
-        self.concluded(report)
+        self.concluded(self.job.update(progress)?)
     }
 
-    fn replica(&self) -> Option<Replica<'_>> {
-        self.source.as_ref().map(|source| Replica {
-            job: &self.job,
-            source,
-            source_path: &self.source_path,
-            target: &self.target,
-        })
-    }
-
+    /// Commits a target in a repository.
     fn concluded(&self, report: Report) -> Result<Report> {
-        self.replica().map(|replica| replica.write_notes(true)).transpose()?;
         if let Some((session, message)) = self.commit.as_ref().filter(|(session, _)| !session.is_fork()) {
             match session.commit(CommitOptions::new(message).rebase(true)) {
                 Err(zarr_manifest::Error::NoChanges) => {}

@@ -81,6 +81,7 @@ struct Settings {
     threads: Option<usize>,
     overwrite: bool,
     resume: bool,
+    other_files: String,
 }
 
 #[pyclass(frozen, module = "zgrid._native")]
@@ -97,6 +98,7 @@ impl Options {
             _ => IfExists::Refuse,
         };
         let mut options = O::default().format(convert::format(settings.zarr_format)?).if_exists(if_exists);
+        options = options.other_files(settings.other_files.parse()?);
         options = options.max_mem(settings.max_mem).max_scratch(settings.max_scratch);
         options = settings.chunks.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::chunks);
         options = settings.shards.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::shards);

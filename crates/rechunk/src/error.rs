@@ -42,6 +42,30 @@ pub enum Error {
     /// A stage was started, or a job finished, before an earlier stage was complete.
     #[error("{0}")]
     Incomplete(String),
+    /// The source was changed, moved or removed while the job read it.
+    #[error("{place}: {message}")]
+    #[non_exhaustive]
+    SourceChanged {
+        /// The node.
+        place: String,
+        /// What has happened, and what to do.
+        message: String,
+    },
+    /// Another run has taken the target over, or something has removed or changed what this one wrote.
+    #[error("{place}: {message}")]
+    #[non_exhaustive]
+    TargetLost {
+        /// The target.
+        place: String,
+        /// What has happened, and what to do.
+        message: String,
+    },
+    /// An update found something at the target that it didn't put there.
+    #[error("{0} was not rechunked from this source, so it can't be updated; replace it with --overwrite")]
+    NotACopy(String),
+    /// A source that this crate knows only through a trait has failed.
+    #[error(transparent)]
+    Source(Box<dyn std::error::Error + Send + Sync>),
     /// The progress hook asked to stop.
     #[error("stopped before the end")]
     Cancelled,
@@ -49,6 +73,22 @@ pub enum Error {
     #[cfg(feature = "engine")]
     #[error(transparent)]
     Array(#[from] zarr_array::Error),
+}
+
+#[cfg(feature = "engine")]
+impl Error {
+    #[doc(hidden)]
+    pub fn source_changed(place: String, how: &str) -> Self {
+        let message = format!("{how} since the job began; restore the source, or let its writer finish");
+        Self::SourceChanged { place, message }
+    }
+
+    pub(crate) fn memory_refused(bytes: u64, cause: impl std::fmt::Display) -> Self {
+        Self::OutOfMemory(format!(
+            "the system refused {} of memory ({cause}); lower --max-mem",
+            text::bytes(bytes)
+        ))
+    }
 }
 
 #[cfg(feature = "engine")]

@@ -4,6 +4,7 @@
 //!   upper bounds otherwise. More memory never gives a costlier plan.
 //! - A run holds at most the plan's [`peak_bytes`](Plan::peak_bytes), which is within the limit.
 //! - A target doesn't open until it is complete and synced. A run that was stopped can be resumed.
+//! - A run succeeds only if it still owns its target, finds there what it wrote, and finds its source unchanged.
 //! - Versions, terminals and clusters are left to callers. Without the default feature `engine`, so is I/O.
 //!
 //! ```
@@ -19,23 +20,36 @@
 //! # Ok::<(), rechunk::Error>(())
 //! ```
 
-#[cfg(feature = "engine")]
-mod engine;
-mod error;
-#[cfg(feature = "engine")]
-mod job;
-mod plan;
-mod planner;
-pub mod planning;
-mod spec;
-mod steps;
-
-pub use error::{Error, Result};
+mod compat;
 #[cfg(feature = "engine")]
 #[doc(hidden)]
-pub use job::Member;
+pub mod copy;
 #[cfg(feature = "engine")]
-pub use job::{IfExists, Job, Options, Part, Progress, Report, Ticket};
-pub use plan::{DEFAULT_MAX_MEM, Plan, Strategy};
+mod digest;
+mod error;
+#[cfg(feature = "engine")]
+mod exec;
+#[cfg(feature = "engine")]
+mod job;
+#[cfg(feature = "engine")]
+mod meter;
+mod plan;
+#[cfg(feature = "engine")]
+mod scratch;
+#[cfg(feature = "engine")]
+#[doc(hidden)]
+pub mod source;
+mod spec;
+#[cfg(feature = "engine")]
+mod target;
+#[cfg(feature = "engine")]
+mod update;
+
+pub use compat::rechunkit as planning;
+pub use error::{Error, Result};
+#[cfg(feature = "engine")]
+pub use job::{Job, Part, Progress, Report, Ticket};
+pub use plan::{DEFAULT_MAX_MEM, Plan, Step, Strategy};
 pub use spec::{AxisChunks, ChunkSpec};
-pub use steps::Step;
+#[cfg(feature = "engine")]
+pub use spec::{IfExists, Options, OtherFiles};

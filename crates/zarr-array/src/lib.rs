@@ -29,7 +29,7 @@ pub use engine::Progress;
 pub use error::{Error, Result};
 pub use half::f16;
 #[doc(hidden)]
-pub use hierarchy::documents;
+pub use hierarchy::tools as documents;
 pub use hierarchy::{Group, Node};
 pub use selection::{Index, Selected, Selection, SelectionError};
 pub use values::{Raw, Values};

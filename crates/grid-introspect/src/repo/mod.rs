@@ -7,6 +7,7 @@ mod icechunk;
 use zarr_array::store::{ByteRange, Store};
 pub use zarr_manifest::*;
 
+use self::copy::refusal;
 pub use self::copy::{CopyReport, check_apart, export, import};
 #[cfg(feature = "icechunk")]
 pub use self::icechunk::{IcechunkOptions, IcechunkReport, import_icechunk};
@@ -43,8 +44,4 @@ pub fn check_not_icechunk(store: &dyn Store) -> crate::Result<()> {
         ))),
         _ => Ok(()),
     }
-}
-
-fn refusal(message: String) -> crate::Error {
-    Error::Invalid(message).into()
 }

@@ -102,6 +102,10 @@ impl Store for Session {
         !self.is_read_only()
     }
 
+    fn shift_chunks(&self, path: &str, by: &[i64]) -> StoreResult<()> {
+        self.at(path, self.shift_array(path, by)).map(drop)
+    }
+
     fn is_versioned(&self) -> bool {
         true
     }

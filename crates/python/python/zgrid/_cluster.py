@@ -107,8 +107,7 @@ def run_on_cluster(job: Job, planned: _native.Job, client: Any, parts: int | Non
             _distributed.wait([future for future in futures if future.status == "pending"])
             stop.clear()
         raise
-    followed, _ = planned.finish(ticket)
-    counts = {name: totals[name] for name in COUNTS}
-    return Report._of(
-        followed, {**counts, "resumed": job.settings["resume"], "seconds": time.monotonic() - started}
-    )
+    followed, finished = planned.finish(ticket)
+    counts: dict[str, Any] = {name: totals[name] for name in COUNTS}
+    counts |= {"resumed": job.settings["resume"], "seconds": time.monotonic() - started}
+    return Report._of(followed, json.loads(finished) | counts)

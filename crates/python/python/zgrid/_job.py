@@ -27,6 +27,7 @@ def settings(
     threads: int | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    other_files: str = "warn",
 ) -> dict[str, Any]:
     """The arguments of `rechunk`, as the native module takes them."""
     if overwrite and resume:
@@ -44,6 +45,7 @@ def settings(
         "threads": threads,
         "overwrite": overwrite,
         "resume": resume,
+        "other_files": other_files,
     }
 
 

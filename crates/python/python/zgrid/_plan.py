@@ -1,7 +1,7 @@
 """What a rechunk will do, and what it did."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from html import escape
 from typing import Any, Literal
 
@@ -113,10 +113,18 @@ class Report(_Table):
     """The time from start to end."""
     snapshot_id: str | None = None
     """The commit that it made, if its target was a repository rather than a session."""
+    source_documents: int = 0
+    """Documents of metadata under the source."""
+    source_objects: int = 0
+    """Chunks or shards stored under the selection."""
+    absent_objects: int = 0
+    """Chunks or shards under the selection that are not stored, and read as the fill value."""
+    other_files: int = 0
+    """Files under the source that are no part of a Zarr node."""
 
     @classmethod
     def _of(cls, plan: _native.Plan, counted: dict[str, Any]) -> "Report":
-        names = ("source_reads", "target_writes", "bytes_read", "bytes_written", "resumed", "seconds")
+        names = [field.name for field in fields(cls) if field.name not in ("plan", "snapshot_id")]
         return cls(Plan._of(plan), **{name: counted[name] for name in names})
 
     @property

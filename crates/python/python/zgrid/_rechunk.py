@@ -47,6 +47,7 @@ def rechunk(
     overwrite: bool = False,
     resume: bool = False,
     update: bool = False,
+    other_files: Literal["warn", "skip", "copy"] = "warn",
     source_path: str = "",
     target_path: str = "",
     ref: str | None = None,
@@ -79,6 +80,7 @@ def rechunk(
         resume: Whether to go on with this same job where it stopped.
         update: Whether to rewrite only what has changed in the source's repository since the target was
             copied from it. It needs `chunks` or `shards`, and runs on this machine.
+        other_files: What to do with files in the source that are no part of a Zarr node.
         source_path: The node's path below `source`.
         target_path: The node's path below `target`.
         ref: If the source is in a repository, a branch, a tag or a snapshot's id; by default `main`.
@@ -111,6 +113,7 @@ def rechunk(
         threads=1 if threads is None and client is not None else threads,
         overwrite=overwrite,
         resume=resume or update,
+        other_files=other_files,
     )
     # The target comes first: a commit in between is then a conflict, rather than silently overwritten.
     into = find(target, storage_options, to_ref, to_commit=True).below(target_path)

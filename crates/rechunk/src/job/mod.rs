@@ -1,68 +1,37 @@
-//! A rechunk of a stored array or group, from its plan to its published target.
+//! A rechunk of an array or a group, from its plan to its published target.
 
 mod arrays;
+mod checkpoints;
 mod costs;
-mod images;
-mod lease;
-mod ledger;
-mod nodes;
-mod options;
-mod places;
-mod record;
+mod done;
+mod drive;
+pub(crate) mod files;
+mod part;
+pub(crate) mod places;
+mod proof;
+pub(crate) mod replace;
 mod report;
 mod run;
-mod target;
-mod update;
+mod supervise;
 
 use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
-use zarr_array::Node;
 use zarr_array::driver::{Pipeline, StoredArray};
 use zarr_array::store::{Store, join_key};
+use zarr_array::{Node, documents};
 
-use self::nodes::{Nodes, Pair};
-pub use self::options::{IfExists, Options};
-use self::places::{ScratchPlace, check_apart};
-use self::record::Record;
+pub use self::part::{Part, Ticket};
 pub use self::report::{Progress, Report};
-use self::run::Run;
-use self::target::Claim;
-pub use self::update::Member;
-use crate::plan::Request;
-use crate::planner::Schedule;
-use crate::{Error, Plan, Result};
-
-/// One share of one stage of a job. The parts of a stage write disjoint objects, may run anywhere and at
-/// once, and may be repeated.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Part {
-    stage: u64,
-    index: u64,
-    count: u64,
-}
-
-impl Part {
-    /// Part `index` of `count`, in a stage. Both `stage` and `index` start at 0.
-    ///
-    /// # Errors
-    /// If `index` is not below `count`.
-    pub fn new(stage: u64, index: u64, count: u64) -> Result<Self> {
-        let problem =
-            || Error::Invalid(format!("there is no part {index} of {count}; parts are numbered from 0"));
-        (index < count).then_some(Self { stage, index, count }).ok_or_else(problem)
-    }
-}
-
-#[derive(Debug)]
-struct ArrayJob {
-    pair: Pair,
-    source: StoredArray,
-    target: StoredArray,
-    checks_values: bool,
-}
+pub(crate) use self::run::Changed;
+pub(crate) use self::supervise::ProgressHook;
+use crate::Result;
+use crate::plan::{Plan, Request};
+use crate::scratch::ScratchPlace;
+use crate::source::{Dataset, History, Origin};
+use crate::spec::{IfExists, Options, Spec};
+use crate::target::{self, Role, Target};
 
 /// A planned rechunk. Making one reads the source's metadata, and writes nothing.
 ///
@@ -84,15 +53,19 @@ struct ArrayJob {
 /// ```
 #[derive(Debug)]
 pub struct Job {
-    source: Node,
-    target: Arc<dyn Store>,
-    path: String,
-    options: Options,
+    pub(crate) origin: Arc<dyn Origin>,
+    pub(crate) history: Option<Arc<dyn History>>,
+    pub(crate) spec: Spec,
+    pub(crate) options: Options,
+    pub(crate) plan: Plan,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) path: String,
+    pub(crate) target: Box<dyn Target>,
+    /// Each array at its final place.
+    stored: Vec<StoredArray>,
     scratch: ScratchPlace,
-    /// The target's nodes, the root first.
-    nodes: Nodes,
-    arrays: Vec<ArrayJob>,
-    plan: Plan,
+    /// Whether an old target can stay until the new one is complete.
+    can_stage: bool,
     left_unfinished: AtomicBool,
 }
 
@@ -102,50 +75,75 @@ impl Job {
     /// # Errors
     /// If the source can't be read, the options don't suit it, or no plan fits the memory limit.
     pub fn new(source: &Node, target: Arc<dyn Store>, path: &str, options: Options) -> Result<Self> {
+        Self::from_source(Dataset::of_node(source)?, target, path, options)
+    }
+
+    /// As [`new`](Self::new), from any kind of source.
+    #[doc(hidden)]
+    pub fn from_source(source: Dataset, store: Arc<dyn Store>, path: &str, options: Options) -> Result<Self> {
+        let Dataset { nodes, origin, history, mut warnings } = source;
         let path = path.trim_matches('/').to_owned();
-        let (nodes, pairs) = nodes::convert(source, &options, !target.is_versioned())?;
-        let scratch = ScratchPlace::new(options.scratch.clone(), &*target, &path);
-        let array = |pair: Pair| {
-            let from =
-                StoredArray::new(source.store().clone(), &join_key(source.path(), &pair.path), &pair.source)?;
-            let to = StoredArray::new(target.clone(), &join_key(&path, &pair.path), &pair.target)?;
-            let checks_values =
-                options.codecs.is_none() && !to.chain().is_lossless() && !to.chain().is_variable();
-            Ok(ArrayJob { pair, source: from, target: to, checks_values })
-        };
-        let arrays = pairs.into_iter().map(array).collect::<Result<Vec<_>>>()?;
+        let scratch = ScratchPlace::new(options.scratch.clone(), &*store, &path);
+        let target = target::at(store.clone(), &path, scratch.clone());
+        let spec = Spec::resolve(nodes, &*origin, &options, target.is_plain())?;
+        let stored = spec
+            .arrays
+            .iter()
+            .map(|array| StoredArray::new(store.clone(), &join_key(&path, &array.path), &array.target));
+        let stored = stored.collect::<Result<Vec<_>, _>>()?;
+
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);
         let max_scratch = options.max_scratch.min(scratch.room());
-        let plan = Plan::new(arrays.iter().map(|ArrayJob { pair, source, target, checks_values }| {
+        let plan = Plan::new(spec.arrays.iter().zip(&stored).map(|(array, stored)| {
             let request = Request {
-                path: pair.path.clone(),
-                place: source.store().describe(source.path()),
-                selection: pair.selection.clone(),
-                source: pair.source.layout().clone(),
-                target: pair.target.layout().clone(),
-                problem: costs::problem(
-                    pair,
-                    (source, target),
-                    scratch.store.profile(),
-                    threads,
-                    *checks_values,
-                ),
+                path: array.path.clone(),
+                place: origin.describe(""),
+                selection: array.selection.clone(),
+                source: array.original.layout().clone(),
+                target: array.target.layout().clone(),
+                input: costs::plan_input(array, stored, scratch.store.profile(), threads),
                 max_mem: options.max_mem,
                 max_scratch,
             };
             request.plan()
         }))?;
-        let plan = plan.with_warnings(&images::warnings(source, &nodes, &arrays));
+
+        warnings.extend_from_slice(&spec.warnings);
+        warnings.extend(files::warning(&origin.inventory().other_files, options.other_files)?);
+        let mut can_stage = store.can_rename();
+        if options.if_exists == IfExists::Overwrite
+            && target.is_plain()
+            && documents::format_at(&*store, &path)?.is_some()
+        {
+            let scratch_beside = if scratch.is_in_target { plan.scratch_bytes() } else { 0 };
+            can_stage = replace::can_stage(&*store, spec.arrays.iter(), scratch_beside)?;
+            if !can_stage {
+                let why = if store.can_rename() {
+                    "its disk has no room for both"
+                } else {
+                    "its store can't rename"
+                };
+                warnings.push(format!(
+                    "{} is deleted before its replacement is written, as {why}; to keep it until then, write to \
+                     another place or to a repository",
+                    store.describe(&path)
+                ));
+            }
+        }
+        let (plan, left_unfinished) = (plan.with_warnings(&warnings), false.into());
         Ok(Self {
-            source: source.clone(),
-            target,
-            path,
+            origin,
+            history,
+            spec,
             options,
-            scratch,
-            nodes,
-            arrays,
             plan,
-            left_unfinished: false.into(),
+            store,
+            path,
+            target,
+            stored,
+            scratch,
+            can_stage,
+            left_unfinished,
         })
     }
 
@@ -157,8 +155,10 @@ impl Job {
     /// Runs the whole job, and publishes the target.
     ///
     /// # Errors
-    /// If the target is taken, or overlaps the source; then nothing is written. After any later failure the
-    /// target doesn't open, and can be resumed.
+    /// If the target is taken, or overlaps the source; then nothing is written. After any later failure the new
+    /// target doesn't open, and can be resumed. That includes a source that changes while it is read
+    /// ([`SourceChanged`](crate::Error::SourceChanged)), and a target that another run takes over
+    /// ([`TargetLost`](crate::Error::TargetLost)).
     pub fn run(&self) -> Result<Report> {
         self.run_with(|_| ControlFlow::Continue(()))
     }
@@ -166,34 +166,14 @@ impl Job {
     /// As [`run`](Self::run), and calls `progress` on this thread several times a second.
     ///
     /// # Errors
-    /// As `run`, and [`Error::Cancelled`] soon after `progress` breaks.
+    /// As `run`, and [`Error::Cancelled`](crate::Error::Cancelled) soon after `progress` breaks.
     pub fn run_with(&self, mut progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
-        let started = Instant::now();
-        let (record, resumed) = match self.claim(self.options.if_exists)? {
-            Claim::Fresh(record) => (record, false),
-            Claim::Resumed(record) => (record, true),
-            Claim::Complete => return Ok(self.idle_report(started)),
-        };
-        let run = Run::new(self, &record, resumed, None)?;
-        // Without a lease the job runs all the same, and only a kill would leave its scratch.
-        let parent = self.scratch.parent().filter(|_| self.is_versioned() && self.plan.scratch_bytes() > 0);
-        let _lease = parent.map(|parent| lease::Lease::take(parent.as_ref(), record.id));
-        let outcome = run.supervise(&mut progress).and_then(|()| self.publish(&record, resumed));
-        if outcome.is_err() && self.is_versioned() {
-            let _ = self.scratch.delete(record.id, None);
-        }
-        self.unfinished_unless(outcome)?;
-        Ok(run.report(started))
+        self.run_whole(self.options.if_exists, &mut progress)
     }
 
     /// Whether the last run or part on this value failed after it had claimed a target that can be resumed.
     pub fn can_resume(&self) -> bool {
         self.left_unfinished.load(Ordering::Relaxed)
-    }
-
-    fn unfinished_unless<T>(&self, outcome: Result<T>) -> Result<T> {
-        self.left_unfinished.store(outcome.is_err() && !self.is_versioned(), Ordering::Relaxed);
-        outcome
     }
 
     /// Claims the target for a job that will run in parts, and gives the ticket that the parts share. On a
@@ -202,10 +182,13 @@ impl Job {
     /// # Errors
     /// As [`run`](Self::run) before it writes.
     pub fn start(&self) -> Result<Ticket> {
-        let record = match self.claim(self.options.if_exists)? {
-            Claim::Fresh(record) | Claim::Resumed(record) => record,
-            Claim::Complete => return Ok(Ticket { text: String::new(), stages: 0 }),
+        let Some(claim) = self.claim(Role::Start, self.options.if_exists, None)? else {
+            return Ok(Ticket { text: String::new(), stages: 0 });
         };
+        let mut record = claim.record().clone();
+        if !self.target.is_plain() {
+            record.source_versions = self.source_versions()?;
+        }
         Ok(Ticket { stages: self.adopted(&record)?.stages(), text: record.to_text() })
     }
 
@@ -220,116 +203,15 @@ impl Job {
         ticket: Option<&str>,
         mut progress: impl FnMut(Progress) -> ControlFlow<()>,
     ) -> Result<Report> {
-        let started = Instant::now();
-        let Some(record) = self.shared_record(ticket, true)? else { return Ok(self.idle_report(started)) };
-        let run = Run::new(self, &record, true, Some(part))?;
-        self.unfinished_unless(run.supervise(&mut progress))?;
-        Ok(Report { resumed: false, ..run.report(started) })
+        self.run_share(Some(part), ticket, &mut progress)
     }
 
-    /// Publishes a job that ran in parts, and deletes its scratch.
+    /// Checks a job that ran in parts, publishes it, and deletes its scratch.
     ///
     /// # Errors
-    /// [`Error::Incomplete`] if a part is missing. A versioned target can't tell: its caller must know.
+    /// [`Error::Incomplete`](crate::Error::Incomplete) if a part is missing. A versioned target can't tell: its
+    /// caller must know.
     pub fn finish(&self, ticket: Option<&str>) -> Result<Report> {
-        let started = Instant::now();
-        let Some(record) = self.shared_record(ticket, false)? else { return Ok(self.idle_report(started)) };
-        let run = Run::new(self, &record, true, None)?;
-        run.check_complete()?;
-        self.publish(&record, true)?;
-        Ok(Report { resumed: false, ..run.report(started) })
+        self.run_share(None, ticket, &mut |_| ControlFlow::Continue(()))
     }
-
-    /// The record of a job that runs in parts; `None` once it is complete.
-    fn shared_record(&self, ticket: Option<&str>, may_start: bool) -> Result<Option<Record>> {
-        let place = self.target.describe(&self.path);
-        match ticket {
-            Some("") => return Ok(None),
-            Some(ticket) if self.is_versioned() => return Record::parse(ticket.as_bytes(), place).map(Some),
-            // Copies of a session with changes have no name in common, so the ticket vouches for the source.
-            Some(ticket) if self.source.store().is_versioned() => {
-                let id = Record::parse(ticket.as_bytes(), place.clone())?.id;
-                if let Some(found) = Record::read(&*self.target, &self.path)?.filter(|found| found.id == id) {
-                    return Ok(Some(found));
-                }
-            }
-            None if self.is_versioned() => {
-                return Err(Error::Invalid(format!(
-                    "{place}: parts can't share a commit; write to a plain store, or use Dask from Python"
-                )));
-            }
-            _ => {}
-        }
-        if (ticket.is_some() || !may_start) && !self.is_used()? {
-            return Err(Error::Incomplete(format!(
-                "{place}: no job has been started here; run its parts first"
-            )));
-        }
-        Ok(match self.claim(IfExists::Resume)? {
-            Claim::Fresh(record) | Claim::Resumed(record) => Some(record),
-            Claim::Complete => None,
-        })
-    }
-
-    /// The plan with the record's cuts, and as many workers as this run's limits allow.
-    fn adopted(&self, record: &Record) -> Result<Plan> {
-        let suits = |(array, geometry): (&Arc<crate::plan::ArrayPlan>, &Option<crate::planner::Geometry>)| {
-            geometry
-                .as_ref()
-                .map_or(array.schedule.is_none(), |geometry| geometry.suits(&array.request.problem))
-        };
-        if record.geometries.len() != self.arrays.len()
-            || !self.plan.arrays.iter().zip(&record.geometries).all(suits)
-        {
-            let message = "the job's record doesn't suit its arrays; start again with --overwrite".into();
-            return Err(Error::TargetExists { place: self.target.describe(&self.path), message });
-        }
-        Plan::new(self.plan.arrays.iter().zip(&record.geometries).map(|(array, geometry)| {
-            let schedule = |request: &Request| {
-                Schedule::new(&request.problem, geometry.clone().ok_or(0_u64)?, request.max_mem)
-            };
-            array.request.clone().scheduled(schedule)
-        }))
-        .map(|plan| plan.with_warnings(self.plan.warnings()))
-    }
-
-    /// Links may lead any array of a group elsewhere, so each is checked.
-    fn check_apart(&self) -> Result<()> {
-        let (from, target) = (self.source.store(), ("target", &self.target, self.path.as_str()));
-        for path in
-            [self.source.path()].into_iter().chain(self.arrays.iter().map(|array| array.source.path()))
-        {
-            if !self.is_versioned() || Arc::ptr_eq(from, &self.target) {
-                check_apart(("source", from, path), target)?;
-            }
-            self.options
-                .scratch
-                .iter()
-                .try_for_each(|scratch| check_apart(("source", from, path), ("scratch", scratch, "")))?;
-        }
-        self.options.scratch.iter().try_for_each(|scratch| check_apart(target, ("scratch", scratch, "")))
-    }
-
-    fn idle_report(&self, started: Instant) -> Report {
-        let (plan, elapsed) = (self.plan.clone(), started.elapsed());
-        Report {
-            plan,
-            source_reads: 0,
-            target_writes: 0,
-            bytes_read: 0,
-            bytes_written: 0,
-            resumed: true,
-            elapsed,
-        }
-    }
-}
-
-/// What the parts of a started job share.
-#[derive(Debug, Clone, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Ticket {
-    /// What to pass to [`Job::run_part`] and [`Job::finish`]. It holds no credentials.
-    pub text: String,
-    /// The stages to run; 0 if an earlier run has completed the job.
-    pub stages: u64,
 }

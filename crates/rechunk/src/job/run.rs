@@ -1,341 +1,249 @@
-//! Running a job's stages, with progress reports and checkpoints beside them.
+//! One run's way through the arrays and stages of a job.
 
-use std::ops::{ControlFlow, Range};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::mpsc::{RecvTimeoutError, channel};
-use std::time::{Duration, Instant};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 
-use zarr_array::driver::Semaphore;
-use zarr_array::store::{PutMode, join_key};
+use zarr_array::driver::{Semaphore, StoredArray, lock};
 use zarr_meta::Region;
 
 use super::arrays::side_by_side;
-use super::ledger::Ledger;
-use super::places::{JOB_FOLDER, ScratchPlace};
-use super::record::Record;
-use super::{ArrayJob, Job, Part, Progress, Report, costs};
-use crate::engine::{Meter, Presence, Scratch, Stage, Transfer};
-use crate::plan::ArrayPlan;
-use crate::planner::{Load, Schedule};
-use crate::{Error, Plan, Result};
+use super::checkpoints::{Checkpoints, Running};
+use super::done::Done;
+use super::part::Part;
+use super::supervise::CHECKPOINTS;
+use crate::exec::{Stage, Transfer, chunk_limit};
+use crate::meter::Meter;
+use crate::plan::{ChunkSet, Load, Plan, PlanInput, Schedule};
+use crate::scratch::{Scratch, ScratchPlace};
+use crate::source::{Inventory, Opening, SourceReader};
+use crate::spec::ArraySpec;
+use crate::target::{ArrayTarget, Claim, Marker, TaskLog};
+use crate::{Error, Result};
 
-const REPORT_EVERY: Duration = Duration::from_millis(50);
-const LOOK_EVERY: Duration = Duration::from_millis(10);
-/// A kill loses at most this much time, or a sixteenth of the job, beyond the rows in hand.
-const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
-const CHECKPOINTS: u64 = 16;
-
-pub(super) struct Run<'a> {
-    job: &'a Job,
-    record: &'a Record,
-    plan: Plan,
-    part: Option<Part>,
-    resumed: bool,
-    ledger: Ledger,
-    meter: Meter,
-    /// The part of [`Meter::done`] that a checkpoint could mark. One slow write holds it back.
-    stored: AtomicU64,
-    /// In an update, the boxes that changed in each array; `None` for one that is written anew.
-    changes: Option<&'a [Option<Vec<Region>>]>,
+/// An array of a job that has elements.
+#[derive(Clone, Copy)]
+pub(super) struct Member<'a> {
+    pub(super) nth: usize,
+    pub(super) spec: &'a ArraySpec,
+    pub(super) stored: &'a StoredArray,
+    pub(super) input: &'a PlanInput,
+    pub(super) schedule: &'a Schedule,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn new(job: &'a Job, record: &'a Record, resumed: bool, part: Option<Part>) -> Result<Self> {
-        let markers = join_key(&job.path, &format!("{JOB_FOLDER}/done"));
-        let ledger = if resumed && !job.is_versioned() {
-            Ledger::load(&*job.target, markers)?
-        } else {
-            Ledger::empty(markers)
-        };
-        let plan = if resumed { job.adopted(record)? } else { job.plan.clone() };
-        if let Some(Part { stage, count, .. }) = part {
-            if stage >= plan.stages() {
-                return Err(Error::Invalid(format!(
-                    "there is no stage {stage}: the job has {}, numbered from 0",
-                    plan.stages()
-                )));
-            }
-            if count > 1
-                && plan.scratch_bytes() > 0
-                && !job.scratch.is_shared
-                && job.target.profile().requests > 0
-            {
-                let cure = "name one with --scratch, or forbid it with --max-scratch 0";
-                return Err(Error::Invalid(format!(
-                    "two passes in parts need a scratch that every part reaches; {cure}"
-                )));
-            }
-        }
-        let (meter, stored) = Default::default();
-        Ok(Self { job, record, plan, part, resumed, ledger, meter, stored, changes: None })
-    }
+/// In an update, for each array the objects to write again; `None` for all of them.
+pub(crate) type Changed = Vec<Option<Arc<ChunkSet>>>;
 
-    pub(super) fn updating(self, changes: &'a [Option<Vec<Region>>]) -> Self {
-        Self { changes: Some(changes), ..self }
-    }
+pub(super) struct Run<'a> {
+    pub(super) members: Vec<Member<'a>>,
+    pub(super) plan: &'a Plan,
+    pub(super) claim: &'a dyn Claim,
+    pub(super) part: Option<Part>,
+    pub(super) changed: &'a [Option<Arc<ChunkSet>>],
+    pub(super) checkpoints: Checkpoints<'a>,
+    pub(super) meter: &'a Meter,
+    /// The version of each array's source that this run has read, and what it found there.
+    pub(super) seen: Mutex<BTreeMap<usize, (u64, Inventory)>>,
+}
 
-    pub(super) fn report(&self, started: Instant) -> Report {
-        Report {
-            plan: self.plan.clone(),
-            source_reads: self.meter.source_reads.get(),
-            target_writes: self.meter.target_writes.get(),
-            bytes_read: self.meter.bytes_read.get(),
-            bytes_written: self.meter.bytes_written.get(),
-            resumed: self.resumed,
-            elapsed: started.elapsed(),
-        }
-    }
-
-    /// Each array that has elements, with its place in the job.
-    fn arrays(&self) -> impl Iterator<Item = (usize, &ArrayPlan, &Schedule)> {
-        self.plan
-            .arrays
-            .iter()
-            .enumerate()
-            .filter_map(|(nth, plan)| Some((nth, &**plan, plan.schedule.as_ref()?)))
-    }
-
-    /// The stages of an array that this run has a share in.
-    fn stages(&self, schedule: &Schedule) -> Range<u128> {
-        let asked = self.part.map_or(0..u128::MAX, |part| part.stage.into()..u128::from(part.stage) + 1);
-        asked.start..asked.end.min(schedule.stages())
-    }
-
-    /// Parts take turns to be first, so that many small arrays don't all fall to one.
-    fn share(&self, array: usize, rows: u128) -> Range<u128> {
-        let Some(Part { index, count, .. }) = self.part else { return 0..rows };
-        let (count, nth) = (u128::from(count), (u128::from(index) + array as u128) % u128::from(count));
-        let start = |nth: u128| rows / count * nth + nth.min(rows % count);
-        start(nth)..start(nth + 1)
-    }
-
-    fn total(&self) -> u64 {
+impl Run<'_> {
+    /// What this run adds up to, in bytes of progress.
+    pub(super) fn total(&self) -> u64 {
         let Some(part) = self.part else { return self.plan.total_bytes().try_into().unwrap_or(u64::MAX) };
-        let stages = self.arrays().filter(|(.., schedule)| !self.stages(schedule).is_empty());
-        let weights = stages.map(|(nth, plan, schedule)| {
-            let stage = Stage::new(schedule, part.stage.into());
-            let share = self.share(nth, stage.rows());
-            stage.weight(&plan.request.problem) * (share.end - share.start) as f64 / stage.rows() as f64
+        let members = self.members.iter().filter(|member| !self.stages(member).is_empty());
+        let weights = members.map(|member| {
+            let stage = Stage::new(member.schedule, part.stage.into());
+            let share = self.share(member, &stage);
+            stage.weight(member.input) * (share.end - share.start) as f64 / stage.tasks() as f64
         });
         weights.sum::<f64>() as u64
     }
 
-    /// Works on another thread, so that `progress` is called on this one.
-    pub(super) fn supervise(&self, progress: &mut dyn FnMut(Progress) -> ControlFlow<()>) -> Result<()> {
-        let total = self.total();
-        let now = || Progress {
-            done: self.meter.done.get().min(total),
-            skipped: self.meter.skipped.get().min(total),
-            total,
-        };
-        let ((working, work_ended), (keeping, keeper_ended)) = (channel::<()>(), channel::<()>());
-        self.job.target.expect_sync();
-        let outcome = std::thread::scope(|scope| {
-            let refused = |error| {
-                Error::OutOfMemory(format!("the system refused a thread ({error}); raise its limits"))
-            };
-            let keeper = std::thread::Builder::new().spawn_scoped(scope, move || {
-                let (mut saved_at, mut saved) = (Instant::now(), 0);
-                while keeper_ended.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-                    let stored = self.stored.load(Relaxed);
-                    if stored.wrapping_sub(saved) > total / CHECKPOINTS
-                        || saved_at.elapsed() > CHECKPOINT_EVERY
-                    {
-                        self.save(false).inspect_err(|_| self.meter.stop())?;
-                        (saved_at, saved) = (Instant::now(), stored);
-                    }
-                }
-                Ok(())
-            });
-            let keeper = keeper.map_err(refused)?;
-            let worker = std::thread::Builder::new().spawn_scoped(scope, move || {
-                let _ends = (working, keeping);
-                let arrays = self.arrays().map(|array| (array, Load::of(&array.1.request.problem, array.2)));
-                let (room, threads) = (self.plan.room().0, self.plan.threads());
-                let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
-                let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
-                side_by_side(arrays, room, &self.meter, |(nth, plan, schedule)| {
-                    self.array(nth, plan, schedule, cores.clone())
-                })
-            });
-            let worker = worker.map_err(refused)?;
-            while work_ended.recv_timeout(REPORT_EVERY) == Err(RecvTimeoutError::Timeout) {
-                if progress(now()).is_break() {
-                    self.meter.stop();
-                }
-            }
-            let joined = [keeper.join(), worker.join()];
-            joined
-                .into_iter()
-                .try_for_each(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-        });
-        match outcome {
-            // The first failure is the one to tell; whatever can still be marked shortens the next run.
-            Err(error) => self.save(false).or(Ok(())).and(Err(error)),
-            Ok(()) if self.part.is_some() => self.save(true),
-            Ok(()) => {
-                let _ = progress(Progress { done: total, ..now() });
-                Ok(())
-            }
+    /// The stages of an array that this run has a share in.
+    fn stages(&self, member: &Member<'_>) -> Range<u128> {
+        let asked = self.part.map_or(0..u128::MAX, |part| part.stage.into()..u128::from(part.stage) + 1);
+        asked.start..asked.end.min(member.schedule.stages())
+    }
+
+    fn share(&self, member: &Member<'_>, stage: &Stage) -> Range<u128> {
+        self.part.map_or(0..stage.tasks(), |part| part.share(member.nth, stage.tasks()))
+    }
+
+    /// Does this run's share of some arrays. With `has_leftovers`, their targets may hold objects already.
+    pub(super) fn write(&self, members: &[Member<'_>], has_leftovers: bool) -> Result<()> {
+        let (room, threads) = (self.plan.room().0, self.plan.threads());
+        let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
+        let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
+        let members = members.iter().filter(|member| !self.stages(member).is_empty());
+        let loads = members.map(|member| (member, Load::of(member.input, member.schedule)));
+        side_by_side(loads, room, self.meter, |member| self.write_array(member, has_leftovers, cores.clone()))
+    }
+
+    pub(super) fn opening(&self, member: &Member<'_>) -> Opening {
+        Opening {
+            region: Region::whole(member.spec.target.shape()),
+            only: self.changed.get(member.nth).cloned().flatten(),
+            chunk_limit: chunk_limit(member.input, member.schedule),
+            max_mem: self.plan.max_mem(),
+            stop: self.meter.stopped.clone(),
         }
     }
 
-    /// Only the parts of the next stage need markers for scratch, as a resumed run checks each object.
-    fn save(&self, with_scratch: bool) -> Result<()> {
-        match self.job.is_versioned() || self.changes.is_some() {
-            true => Ok(()),
-            false => self.ledger.save(&*self.job.target, with_scratch.then_some(&*self.job.scratch.store)),
+    /// Opens an array's source. It must be the version that this run has met before, or that its ticket names.
+    pub(super) fn open(&self, member: &Member<'_>, opening: &Opening) -> Result<Arc<dyn SourceReader>> {
+        let source = member.spec.source.open(opening)?;
+        let version = source.version(&opening.region);
+        let first = lock(&self.seen).entry(member.nth).or_insert_with(|| (version, source.inventory())).0;
+        if version != *self.claim.record().source_versions.get(member.nth).unwrap_or(&first) {
+            return Err(Error::source_changed(member.spec.source.describe(), "its chunks have changed"));
         }
+        Ok(source.into())
     }
 
-    fn array(
+    /// The array at its place in the claimed target.
+    pub(super) fn stored(&self, member: &Member<'_>) -> StoredArray {
+        member.stored.in_store(self.claim.store().clone(), &self.claim.key(&member.spec.path))
+    }
+
+    fn write_array(
         &self,
-        nth: usize,
-        plan: &ArrayPlan,
-        schedule: &Schedule,
+        member: &Member<'_>,
+        has_leftovers: bool,
         cores: Option<Arc<Semaphore>>,
     ) -> Result<()> {
-        let (ArrayJob { pair, source, target, checks_values }, request) =
-            (&self.job.arrays[nth], &plan.request);
-        let keeps_absence = pair.source.fill_value() == pair.target.fill_value()
-            && (pair.source.has_null_fill() || !pair.target.has_null_fill());
-        let changed = self.changes.and_then(|changes| changes[nth].as_ref());
-        let mut transfer = Transfer {
-            source,
-            target,
-            selection: &pair.selection,
-            problem: &request.problem,
-            schedule,
-            max_mem: request.max_mem,
-            keeps_absence,
-            presence: changed.map(|regions| Arc::new(Presence::touched(target.objects(), regions))),
-            is_update: changed.is_some(),
-            checks_values: *checks_values,
-            kept_indexes: costs::kept_indexes(source),
-            // A part that was given up for lost may still be writing.
-            mode: if self.part.is_some() || changed.is_some() {
-                PutMode::Replace
-            } else {
-                PutMode::Unpublished
-            },
-            cores,
-            meter: &self.meter,
-            tally: self.meter.tally(),
-        };
-        let mut is_listed = !keeps_absence || changed.is_some();
-        for number in self.stages(schedule) {
+        let (opening, tally) = (self.opening(member), self.meter.tally());
+        let source = self.open(member, &opening)?;
+        let mut done = Done::new(member.schedule, self.checkpoints.markers_of(member.nth));
+        done.check_source(&*source);
+        // A part leaves the target's listing to the run that publishes, which mends what this one misses.
+        let lists_target = has_leftovers && self.part.is_none() && self.claim.is_marked(&member.spec.path);
+        let leftovers =
+            if lists_target { done.check_target(&self.stored(member), self.meter)? } else { None };
+
+        let mut target = None;
+        for number in self.stages(member) {
             self.meter.check()?;
-            let stage = Stage::new(schedule, number);
-            let (share, end) = (self.share(nth, stage.rows()), transfer.tally.done());
-            let per_row = stage.weight(&request.problem) / stage.rows() as f64;
-            let end = end.saturating_add((per_row * (share.end - share.start) as f64) as u64);
-            let todo = self.todo(nth, schedule, number, stage.spills, share.clone())?;
-            let left: u128 = todo.iter().map(|rows| rows.end - rows.start).sum();
-            transfer.tally.skip((per_row * (share.end - share.start - left) as f64) as u64);
-            for rows in todo {
-                if !std::mem::replace(&mut is_listed, true) {
-                    transfer.presence = Presence::list(source, &pair.selection, &self.meter).map(Arc::new);
+            let stage = Stage::new(member.schedule, number);
+            let (share, task_weight) =
+                (self.share(member, &stage), stage.weight(member.input) / stage.tasks() as f64);
+            let weight_of = |tasks: u128| (task_weight * tasks as f64) as u64;
+            let end = tally.done().saturating_add(weight_of(share.end - share.start));
+            let todo = self.todo(member, &done, number, &stage)?;
+            tally.skip(weight_of(
+                share.end - share.start - todo.iter().map(|tasks| tasks.end - tasks.start).sum::<u128>(),
+            ));
+            let scratch = self.scratch(member, stage.band);
+            for tasks in todo {
+                let target = match &mut target {
+                    Some(target) => target,
+                    none => {
+                        let (store, mode) =
+                            self.claim.chunk_store(member.nth, source.version(&opening.region))?;
+                        let stored = member.stored.in_store(store, &self.claim.key(&member.spec.path));
+                        none.insert(ArrayTarget {
+                            stored,
+                            mode,
+                            only: opening.only.clone(),
+                            leftovers: leftovers.clone(),
+                        })
+                    }
+                };
+                let Member { spec, input, schedule, nth: array, .. } = *member;
+                let (source_reader, cores) = (&*source, cores.clone());
+                let transfer = Transfer {
+                    spec,
+                    source: source_reader,
+                    opening: &opening,
+                    target,
+                    input,
+                    schedule,
+                    cores,
+                    tally: &tally,
+                };
+                if stage.spills {
+                    stage.spill(&transfer, &scratch, tasks.clone(), has_leftovers)?;
+                    // Only the parts of the next stage need a marker for scratch, as a whole run checks each object.
+                    if self.part.is_some() {
+                        scratch.store.sync()?;
+                        self.checkpoints.add(Marker { array, stage: number, tasks, evidence: None });
+                    }
+                } else {
+                    let (log, sweep) = (TaskLog::starting_at(tasks.start), stage.sweep.clone());
+                    let running =
+                        Running { array, stage: number, log, sweep, source: source.clone(), task_weight };
+                    let scratch = schedule.spill.is_some().then_some(&scratch);
+                    self.checkpoints.watch(running, |log| stage.sweep(&transfer, scratch, tasks, log))?;
                 }
-                self.rows(&transfer, (nth, number), &stage, rows)?;
             }
-            transfer.tally.skip(end.saturating_sub(transfer.tally.done()));
-            self.drop_scratch(nth, schedule, number, &stage)?;
+            tally.skip(end.saturating_sub(tally.done()));
+            if target.is_some() || self.part.is_none() {
+                self.drop_scratch(member, &done, number, &stage)?;
+            }
+        }
+        if let Some((_, inventory)) = lock(&self.seen).get_mut(&member.nth) {
+            *inventory = source.inventory();
         }
         Ok(())
     }
 
-    fn is_done(&self, array: usize, schedule: &Schedule, stage: u128) -> bool {
-        self.ledger.missing((array, stage), 0..Stage::new(schedule, stage).rows()).is_empty()
+    fn scratch(&self, member: &Member<'_>, band: u128) -> Scratch {
+        let (store, folder) = self.claim.scratch();
+        let names_versions = !self.claim.record().is_version_1();
+        Scratch { store, prefix: ScratchPlace::band(&folder, member.nth, band), names_versions }
     }
 
-    /// The rows of a share that are left to do.
+    /// The tasks of this run's share of a stage that are left to do.
     fn todo(
         &self,
-        array: usize,
-        schedule: &Schedule,
+        member: &Member<'_>,
+        done: &Done<'_>,
         number: u128,
-        spills: bool,
-        share: Range<u128>,
+        stage: &Stage,
     ) -> Result<Vec<Range<u128>>> {
-        // A marker can't say that scratch is still there, so each object is looked at.
-        let todo = match spills {
-            true if self.is_done(array, schedule, number + 1) || share.is_empty() => Vec::new(),
-            true => vec![share],
-            false => self.ledger.missing((array, number), share),
+        let share = self.share(member, stage);
+        let todo = if !stage.spills {
+            done.missing(number, share)
+        } else if share.is_empty() || done.has_stage(number + 1) {
+            Vec::new()
+        } else {
+            // A marker can't say that scratch is still there, so each object is looked at.
+            vec![share]
         };
         if self.part.is_some() && number > 0 && !todo.is_empty() {
-            self.check_done(array, schedule, number - 1)?;
+            self.check_stage(member, done, number - 1)?;
         }
         Ok(todo)
     }
 
-    fn check_done(&self, array: usize, schedule: &Schedule, stage: u128) -> Result<()> {
-        if self.job.is_versioned() || self.is_done(array, schedule, stage) {
+    /// Fails unless a stage is complete. A target without markers can't tell: its caller must know.
+    pub(super) fn check_stage(&self, member: &Member<'_>, done: &Done<'_>, stage: u128) -> Result<()> {
+        let (missing, all) = done.lacking(stage);
+        if missing == 0 || !self.claim.is_marked(&member.spec.path) {
             return Ok(());
         }
-        let (rows, target) = (Stage::new(schedule, stage).rows(), &self.job.arrays[array].target);
-        let missing: u128 =
-            self.ledger.missing((array, stage), 0..rows).iter().map(|gap| gap.end - gap.start).sum();
         Err(Error::Incomplete(format!(
-            "{}: stage {stage} lacks {missing} of its {rows} tasks; run all of its parts first",
-            target.store().describe(target.path())
+            "{}: stage {stage} lacks {missing} of its {all} tasks; run all of its parts first",
+            member.stored.store().describe(member.stored.path())
         )))
     }
 
-    pub(super) fn check_complete(&self) -> Result<()> {
-        self.arrays().try_for_each(|(nth, _, schedule)| {
-            let (first, step) = if schedule.spill.is_some() { (1, 2) } else { (0, 1) };
-            (first..schedule.stages())
-                .step_by(step)
-                .try_for_each(|stage| self.check_done(nth, schedule, stage))
-        })
-    }
-
-    fn rows(
-        &self,
-        transfer: &Transfer<'_>,
-        id: (usize, u128),
-        stage: &Stage,
-        rows: Range<u128>,
-    ) -> Result<()> {
-        let store = &*self.job.scratch.store;
-        let scratch = Scratch { store, prefix: ScratchPlace::band(self.record.id, id.0, stage.band) };
-        let per_row = if stage.spills { 0.0 } else { stage.weight(transfer.problem) / stage.rows() as f64 };
-        let counted = AtomicU64::new(0);
-        let reached = |row: u128| {
-            self.ledger.reach(id, rows.start..row, stage.spills);
-            let weight = (per_row * row.saturating_sub(rows.start) as f64) as u64;
-            self.stored.fetch_add(weight.saturating_sub(counted.fetch_max(weight, Relaxed)), Relaxed);
-        };
-        if stage.spills {
-            stage.spill(transfer, &scratch, rows.clone(), self.resumed, &reached)?;
-        } else {
-            stage.sweep(transfer, &scratch, rows.clone(), &reached)?;
-        }
-        reached(rows.end);
-        Ok(())
-    }
-
     /// Deletes a band's scratch once the target has it. Among parts, the first of the next stage knows that.
-    fn drop_scratch(&self, array: usize, schedule: &Schedule, number: u128, stage: &Stage) -> Result<()> {
+    fn drop_scratch(&self, member: &Member<'_>, done: &Done<'_>, number: u128, stage: &Stage) -> Result<()> {
         let band = match self.part {
-            None if schedule.spill.is_some() && !stage.spills => {
-                // With its scratch gone, a single row that isn't marked costs the band's whole first pass.
-                if stage.weight(&self.plan.arrays[array].request.problem)
-                    > (self.total() / CHECKPOINTS) as f64
-                {
-                    self.save(false)?;
+            None if member.schedule.spill.is_some() && !stage.spills => {
+                // With its scratch gone, a single task that isn't marked costs the band's whole first pass.
+                if stage.weight(member.input) > (self.total() / CHECKPOINTS) as f64 {
+                    self.checkpoints.save()?;
                 }
                 stage.band
             }
-            Some(part) if stage.spills && stage.band > 0 && part.index == 0 => {
-                self.check_done(array, schedule, number - 1)?;
+            Some(_) if stage.spills && stage.band > 0 && self.share(member, stage).start == 0 => {
+                self.check_stage(member, done, number - 1)?;
                 stage.band - 1
             }
             _ => return Ok(()),
         };
-        self.ledger.forget((array, band * 2));
-        Ok(self.job.scratch.store.delete_prefix(&ScratchPlace::band(self.record.id, array, band))?)
+        let scratch = self.scratch(member, band);
+        Ok(scratch.store.delete_prefix(&scratch.prefix)?)
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use zarr_meta::{ArrayMetadata, ChunkGrid, ChunkLayout, GridAxis, Region, text};
 
+use super::guess::guess_chunk_shape;
 use super::{AxisChunks, ChunkSpec, Form};
-use crate::planning::guess_chunk_shape;
 use crate::{Error, Result};
 
 /// rechunkit's default: large enough to amortise a request, and small enough for a core's cache.

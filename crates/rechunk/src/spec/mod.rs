@@ -1,6 +1,15 @@
-//! The chunks that a user asks for, before they meet an array.
+//! What was asked for: the chunks and options as a user gives them, and the spec of each array that follows.
 
+#[cfg(feature = "engine")]
+mod array;
+mod guess;
+#[cfg(feature = "engine")]
+mod images;
 mod layout;
+#[cfg(feature = "engine")]
+mod nodes;
+#[cfg(feature = "engine")]
+mod options;
 mod parse;
 #[cfg(test)]
 mod tests;
@@ -9,8 +18,16 @@ use std::fmt;
 
 use zarr_meta::{Run, text};
 
-#[cfg(any(feature = "engine", test))]
-pub(crate) use layout::{target_layout, target_layouts};
+pub use guess::guess_chunk_shape;
+#[cfg(test)]
+use layout::{target_layout, target_layouts};
+#[cfg(feature = "engine")]
+pub use options::{IfExists, Options, OtherFiles};
+#[cfg(feature = "engine")]
+pub(crate) use {
+    array::{ArraySpec, Nodes},
+    nodes::Spec,
+};
 
 /// How to cut one axis.
 #[derive(Debug, Clone, PartialEq, Eq)]

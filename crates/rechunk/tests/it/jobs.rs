@@ -36,7 +36,7 @@ fn counting(builder: ArrayBuilder) -> Array {
 }
 
 #[test]
-fn r4_the_fill_is_kept_and_a_huge_sparse_source_is_listed_not_probed() {
+fn the_fill_is_kept_and_a_huge_sparse_source_is_listed_not_probed() {
     let store = FaultyStore::in_memory();
     let builder =
         Array::builder([10_000_000, 10_000_000], DataType::Float32).chunks([10, 10]).fill_value(1.0_f32);
@@ -53,7 +53,7 @@ fn r4_the_fill_is_kept_and_a_huge_sparse_source_is_listed_not_probed() {
 }
 
 #[test]
-fn r5_attributes_and_codecs_reach_every_level() {
+fn attributes_and_codecs_reach_every_level() {
     let root = Group::create(memory(), "").unwrap();
     let middle = root.create_group("middle").unwrap();
     middle.set_attribute("source", "buoy 7").unwrap();
@@ -81,7 +81,7 @@ fn r5_attributes_and_codecs_reach_every_level() {
 }
 
 #[test]
-fn r6_planes_become_columns_through_few_scratch_objects() {
+fn planes_become_columns_through_few_scratch_objects() {
     let source = counting(Array::builder([300, 24, 24], DataType::UInt32).chunks([1, 24, 24]).codecs([]));
     let scratch = disk();
     let options = Options::default().chunks([300, 1, 1]).max_mem(40_000).scratch(scratch.shared());

@@ -86,7 +86,7 @@ fn a_job_that_fails_anywhere_does_not_open_and_resumes() {
 }
 
 #[test]
-fn r2_parts_write_each_object_once_and_may_be_repeated() {
+fn parts_write_each_object_once_and_may_be_repeated() {
     for seed in cases(120) {
         let (case, target, _scratch, _, mut rng) = setting(seed);
         // Each part is a process of its own, and may have other limits than the first.

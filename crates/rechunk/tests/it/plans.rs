@@ -81,7 +81,7 @@ fn the_steps_of_a_plan_keep_to_its_counts_and_its_memory() {
 }
 
 #[test]
-fn r1_r2_r3_large_jobs_keep_to_the_limit_and_decode_the_source_once() {
+fn r2_r3_large_jobs_keep_to_the_limit_and_decode_the_source_once() {
     let jobs = [
         ([175_320, 721, 1440], [24, 721, 1440], [21_915, 103, 10], 12 * GB),
         ([394_488, 778, 706], [24, 778, 706], [43_800, 5, 5], 5 * GB),
@@ -102,7 +102,7 @@ fn scratch_past_its_limit_goes_in_bands() {
 }
 
 #[test]
-fn r6_a_trillion_chunks_are_planned_by_arithmetic() {
+fn a_trillion_chunks_are_planned_by_arithmetic() {
     let line = plan(&[999_000_000_000_000], &[1000], &[999], 20_000, u64::MAX).unwrap();
     assert_eq!((line.strategy(), line.source_reads()), (Strategy::OnePass, 999_000_000_000));
     let square = plan(&[999_000_000; 2], &[1000; 2], &[999; 2], 256 << 20, u64::MAX).unwrap();
@@ -111,7 +111,7 @@ fn r6_a_trillion_chunks_are_planned_by_arithmetic() {
 }
 
 #[test]
-fn r7_an_array_that_fits_or_keeps_its_chunks_needs_no_scratch() {
+fn an_array_that_fits_or_keeps_its_chunks_needs_no_scratch() {
     let (shape, maps) = ([100, 200, 300], [1, 200, 300]);
     let fitting = plan(&shape, &maps, &[100, 10, 10], 25_000_000, u64::MAX).unwrap();
     assert_eq!(

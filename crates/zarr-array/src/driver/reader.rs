@@ -36,8 +36,7 @@ impl<'a> ChunkReader<'a> {
 
     /// A reader that keeps up to 16 MiB of shard indexes.
     pub fn new(stored: &'a StoredArray) -> Self {
-        let index = stored.sharding().map_or(1, |s| s.index_len(&stored.objects().max_chunk_shape()));
-        Self::with_limits(stored, ((16 << 20) / index.max(1)) as usize, None)
+        Self::with_limits(stored, ((16 << 20) / stored.index_bytes().max(1)) as usize, None)
     }
 
     /// A reader that keeps `shards` indexes. `limit` replaces [`StoredArray::encoded_limit`] for every fetch.

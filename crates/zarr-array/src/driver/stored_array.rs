@@ -59,6 +59,18 @@ impl StoredArray {
         Ok(Self { store, prefix, encoding, chain, objects, chunks, stores_fill })
     }
 
+    /// The same array at another place.
+    #[must_use]
+    pub fn in_store(&self, store: Arc<dyn Store>, path: &str) -> Self {
+        let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
+        Self { store, prefix, ..self.clone() }
+    }
+
+    /// The bytes of the largest shard's index; 0 without shards.
+    pub fn index_bytes(&self) -> u64 {
+        self.sharding().map_or(0, |sharding| sharding.index_len(&self.objects.max_chunk_shape()))
+    }
+
     /// The store.
     pub fn store(&self) -> &Arc<dyn Store> {
         &self.store

@@ -7,7 +7,7 @@ use zarr_meta::limits::MAX_DEPTH;
 use crate::store::{Store, join_key};
 
 /// The groups above `path`, from its parent to the root, each with the way from it down to `path`.
-pub(super) fn ancestors(path: &str) -> impl Iterator<Item = (&str, &str)> {
+pub fn ancestors(path: &str) -> impl Iterator<Item = (&str, &str)> {
     let nested = path.rmatch_indices('/').map(|(at, _)| (&path[..at], &path[at + 1..]));
     nested.chain((!path.is_empty()).then_some(("", path)))
 }

@@ -7,8 +7,6 @@ use zarr_meta::json::{self, Value};
 use zarr_meta::limits::MAX_DOCUMENT_BYTES;
 use zarr_meta::{NodeMetadata, ZarrFormat};
 
-pub use super::parents::Parents;
-pub use super::summary::Summaries;
 use crate::store::{PutMode, Store, StoreExt, join_key};
 use crate::{Error, Result};
 

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use zarr_meta::NodeMetadata;
 
 use super::summary::Summaries;
-use super::{Group, Node, clean_path, documents};
+use super::{Group, Node, clean_path, documents, keys};
 use crate::driver::{Pipeline, lock};
 use crate::store::{Store, StoreErrorKind, join_key};
 use crate::{Error, Result, locks};
@@ -13,15 +13,27 @@ use crate::{Error, Result, locks};
 /// Nodes by relative path, each with its metadata or what is wrong with it.
 type Found = Vec<(String, Result<NodeMetadata>)>;
 
+/// How far a walk goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Reach {
+    Members,
+    Descendants,
+    /// Also into folders that have no metadata.
+    Everything,
+}
+
+/// What a walk found, by relative path.
+#[derive(Default)]
+pub(super) struct Walked {
+    pub(super) nodes: Found,
+    /// With [`Reach::Everything`], the objects outside arrays, and the hidden folders.
+    pub(super) files: Vec<String>,
+}
+
 /// The nodes below `group`, with each group before its members and siblings in order of name.
 pub(super) fn walk(group: &Group, deep: bool) -> Result<Vec<(String, Result<Node>)>> {
     let (store, root, epoch) = (group.store(), group.path(), locks::epoch());
-    let mut found = match listed(&**store, root, deep) {
-        Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {
-            summarised(group, deep)?.ok_or(error)?
-        }
-        other => other?,
-    };
+    let mut found = find(group, if deep { Reach::Descendants } else { Reach::Members })?.nodes;
     found.sort_unstable_by(|(a, _), (b, _)| a.split('/').cmp(b.split('/')));
     let open = |(path, metadata): (String, Result<_>)| {
         let node = metadata.map(|metadata| Node::new(store.clone(), join_key(root, &path), metadata, epoch));
@@ -30,18 +42,31 @@ pub(super) fn walk(group: &Group, deep: bool) -> Result<Vec<(String, Result<Node
     Ok(found.into_iter().map(open).collect())
 }
 
+/// Lists the store, or else trusts consolidated metadata.
+pub(super) fn find(group: &Group, reach: Reach) -> Result<Walked> {
+    match listed(&**group.store(), group.path(), reach) {
+        Err(Error::Store(error)) if error.kind() == StoreErrorKind::Unsupported => {
+            let nodes = summarised(group, reach != Reach::Members)?.ok_or(error)?;
+            Ok(Walked { nodes, files: Vec::new() })
+        }
+        other => other,
+    }
+}
+
 /// Walks level by level, with each level's requests in flight together.
-fn listed(store: &dyn Store, root: &str, deep: bool) -> Result<Found> {
-    let pipeline = Pipeline::for_store(store);
-    let (mut found, mut groups) = (Found::new(), vec![String::new()]);
-    while !groups.is_empty() {
-        let folders = Mutex::new(Vec::new());
-        pipeline.run(groups.iter(), |group, _| {
-            let names = store.list_dir(&join_key(root, group))?.folders;
-            lock(&folders).extend(names.iter().map(|name| join_key(group, name)));
+fn listed(store: &dyn Store, root: &str, reach: Reach) -> Result<Walked> {
+    let (pipeline, walked) = (Pipeline::for_store(store), Mutex::new(Walked::default()));
+    let mut level = vec![String::new()];
+    while !level.is_empty() {
+        let (folders, next_level) = (Mutex::new(Vec::new()), Mutex::new(Vec::new()));
+        pipeline.run(level.iter(), |parent, _| {
+            let listing = store.list_dir(&join_key(root, parent))?;
+            lock(&folders).extend(listing.folders.iter().map(|name| join_key(parent, name)));
+            if reach == Reach::Everything {
+                lock(&walked).files.extend(listing.objects.iter().map(|name| join_key(parent, name)));
+            }
             Ok::<_, Error>(())
         })?;
-        let level = Mutex::new(Found::new());
         pipeline.run(lock(&folders).iter(), |folder, _| {
             let path = clean_path(store, &join_key(root, folder))?;
             let node = match documents::read(store, &path).transpose() {
@@ -50,15 +75,28 @@ fn listed(store: &dyn Store, root: &str, deep: bool) -> Result<Found> {
                 }
                 node => node,
             };
-            lock(&level).extend(node.map(|node| (folder.clone(), node)));
+            let goes_on = match &node {
+                Some(Ok(NodeMetadata::Group(_))) => reach != Reach::Members,
+                Some(_) => false,
+                // Such as `.git`, or a file server's `.snapshot` with its copies of the nodes.
+                None if is_hidden(folder) => {
+                    lock(&walked).files.push(format!("{folder}/"));
+                    false
+                }
+                None => reach == Reach::Everything,
+            };
+            lock(&next_level).extend(goes_on.then(|| folder.clone()));
+            lock(&walked).nodes.extend(node.map(|node| (folder.clone(), node)));
             Ok::<_, Error>(())
         })?;
-        let mut level = lock(&level);
-        let subgroups = level.iter().filter(|(_, node)| deep && matches!(node, Ok(NodeMetadata::Group(_))));
-        groups = subgroups.map(|(path, _)| path.clone()).collect();
-        found.append(&mut level);
+        level = std::mem::take(&mut lock(&next_level));
     }
-    Ok(found)
+    Ok(std::mem::take(&mut lock(&walked)))
+}
+
+fn is_hidden(folder: &str) -> bool {
+    let name = folder.rsplit('/').next().unwrap_or(folder);
+    name.starts_with('.') || keys::is_litter(name)
 }
 
 /// What the group's consolidated metadata lists, or that of a group above it.

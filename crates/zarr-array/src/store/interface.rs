@@ -328,6 +328,18 @@ pub trait Store: Debug + Send + Sync + 'static {
         Profile::default()
     }
 
+    /// The folders of [`list_dir`](Self::list_dir), for a prefix that may also hold millions of objects.
+    #[doc(hidden)]
+    fn list_folders(&self, prefix: &str) -> StoreResult<Vec<String>> {
+        Ok(self.list_dir(prefix)?.folders)
+    }
+
+    /// In a [versioned](Self::is_versioned) store, moves the chunks of an array by so many on each axis.
+    #[doc(hidden)]
+    fn shift_chunks(&self, path: &str, _by: &[i64]) -> StoreResult<()> {
+        Err(StoreError::new(StoreErrorKind::Unsupported, self.describe(path), "this store can't move chunks"))
+    }
+
     /// As [`put`](Self::put), and gives the object's [tag](ObjectInfo::tag).
     #[doc(hidden)]
     fn put_tagged(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<Option<String>> {

@@ -1,5 +1,6 @@
 //! Checking that stored chunks decode, and that two arrays or groups hold the same values.
 
+mod account;
 mod compare;
 mod decode;
 mod digest;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use zarr_meta::{DataType, ElementCoord, FillValue, json, text};
 
+use crate::documents::Census;
 use crate::engine::Hook;
 use crate::{Array, Error, Node, Progress, Result};
 
@@ -35,7 +37,10 @@ use crate::{Array, Error, Node, Progress, Result};
 pub struct Verifier {
     max_bytes: u64,
     hook: Option<Arc<Hook>>,
+    warn: Option<Arc<Warn>>,
 }
+
+type Warn = dyn Fn(&str) + Send + Sync;
 
 /// What a [`Verifier`] went through.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -116,7 +121,7 @@ impl Reporter<'_> {
 
 impl Default for Verifier {
     fn default() -> Self {
-        Self { max_bytes: 256 << 20, hook: None }
+        Self { max_bytes: 256 << 20, hook: None, warn: None }
     }
 }
 
@@ -136,13 +141,44 @@ impl Verifier {
         Self { hook: Some(Arc::new(hook)), ..self }
     }
 
+    /// Hears a sentence on whatever is left unchecked, though it need not be wrong: files that are no part of a
+    /// node, a store that can't be listed, or that there was no array at all.
+    pub fn warnings(self, hook: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { warn: Some(Arc::new(hook)), ..self }
+    }
+
+    fn warn(&self, warning: &str) {
+        if let Some(hook) = &self.warn {
+            hook(warning);
+        }
+    }
+
+    /// A node and all below it, by relative path. Keys that no node accounts for are reported on the way.
+    fn nodes(&self, root: &Node, report: &mut Reporter<'_>) -> Result<Vec<(String, Result<Node>)>> {
+        let census = Census::take(root)?;
+        let unaccounted = account::unaccounted(root, &census)?;
+        unaccounted.errors.into_iter().for_each(|error| report.add(Finding::Unreadable(error)));
+        unaccounted.warnings.iter().for_each(|warning| self.warn(warning));
+        Ok(census.into_nodes(root))
+    }
+
+    fn conclude(&self, root: &Node, tally: Report) -> Report {
+        if tally.arrays == 0 && tally.findings == 0 {
+            self.warn(&format!(
+                "{} holds no array, so no value was checked",
+                root.store().describe(root.path())
+            ));
+        }
+        tally
+    }
+
     /// Decodes every stored chunk of an array, or of every array below a group.
     ///
     /// # Errors
     /// If the hierarchy can't be listed, or the store keeps failing. Damage is a finding, not an error.
     pub fn check(&self, node: &Node, mut found: impl FnMut(Finding) + Send) -> Result<Report> {
         let mut report = Reporter { tally: Report::default(), found: &mut found };
-        for (_, node) in nodes(node)? {
+        for (_, node) in self.nodes(node, &mut report)? {
             match node {
                 Ok(Node::Array(array)) => {
                     report.count(&array);
@@ -152,7 +188,7 @@ impl Verifier {
                 Err(error) => report.add(Finding::Unreadable(error)),
             }
         }
-        Ok(report.tally)
+        Ok(self.conclude(node, report.tally))
     }
 
     /// Compares shapes, types and the very bits of all values, whatever the chunks, codecs, fill values and
@@ -173,7 +209,7 @@ impl Verifier {
         let mut report = Reporter { tally: Report::default(), found: &mut found };
         let mut pairs = BTreeMap::<Vec<String>, [Option<Result<Node>>; 2]>::new();
         for (side, root) in [first, second].into_iter().enumerate() {
-            for (path, node) in nodes(root)? {
+            for (path, node) in self.nodes(root, &mut report)? {
                 pairs.entry(path.split('/').map(str::to_owned).collect()).or_default()[side] = Some(node);
             }
         }
@@ -204,7 +240,7 @@ impl Verifier {
             }
             unmatched = Some(names);
         }
-        Ok(report.tally)
+        Ok(self.conclude(first, report.tally))
     }
 
     fn compare_arrays(&self, arrays: [Array; 2], report: &mut Reporter<'_>) -> Result<Option<Difference>> {
@@ -219,15 +255,6 @@ impl Verifier {
             outcome => outcome,
         }
     }
-}
-
-/// A node and all below it, by relative path.
-fn nodes(root: &Node) -> Result<Vec<(String, Result<Node>)>> {
-    let mut nodes = vec![(String::new(), Ok(root.clone()))];
-    if let Node::Group(group) = root {
-        nodes.extend(group.walk()?);
-    }
-    Ok(nodes)
 }
 
 impl fmt::Debug for Verifier {

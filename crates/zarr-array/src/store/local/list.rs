@@ -9,7 +9,7 @@ use std::{io, mem, thread};
 use super::tree::waiting_threads;
 use super::{DRAFT_PREFIX, LOCK_PREFIX, LocalStore, info, present};
 use crate::store::key::stem;
-use crate::store::{DirListing, ObjectInfo, StoreResult, join_key};
+use crate::store::{ObjectInfo, StoreResult};
 use crate::workers::lock;
 
 /// From so many folders side by side, threads pay for their start.
@@ -159,24 +159,28 @@ fn scan_side_by_side(
     })
 }
 
-pub(super) fn names(store: &LocalStore, prefix: &str) -> StoreResult<DirListing> {
-    let (mut listing, mut folders, stem_len) = (DirListing::default(), Vec::new(), stem(prefix).len());
+/// Calls `visit` with the name of each object in one folder, and gives the names of its folders, sorted.
+pub(super) fn names(
+    store: &LocalStore,
+    prefix: &str,
+    mut visit: impl FnMut(&str),
+) -> StoreResult<Vec<String>> {
+    let (mut names, mut folders, stem_len) = (Vec::new(), Vec::new(), stem(prefix).len());
     let _ = Folder::new(prefix).scan(store, &mut folders, |key, _| {
-        listing.objects.push(key[stem_len..].to_owned());
+        visit(&key[stem_len..]);
         Ok(ControlFlow::Continue(()))
     })?;
     for folder in folders {
         // As in an object store, a folder exists only through its keys. An unreadable one may have some.
-        let (name, mut is_occupied) = (&folder.key[stem_len..], false);
-        let listed = keys(store, &join_key(prefix, name), &mut |_| {
+        let mut is_occupied = false;
+        let listed = keys(store, &folder.key, &mut |_| {
             is_occupied = true;
             ControlFlow::Break(())
         });
         if is_occupied || listed.is_err() {
-            listing.folders.push(name.to_owned());
+            names.push(folder.key[stem_len..].to_owned());
         }
     }
-    listing.objects.sort();
-    listing.folders.sort();
-    Ok(listing)
+    names.sort();
+    Ok(names)
 }

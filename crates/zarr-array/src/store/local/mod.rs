@@ -232,7 +232,14 @@ impl Store for LocalStore {
     }
 
     fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
-        list::names(self, prefix)
+        let mut objects = Vec::new();
+        let folders = list::names(self, prefix, |name| objects.push(name.to_owned()))?;
+        objects.sort();
+        Ok(DirListing { objects, folders })
+    }
+
+    fn list_folders(&self, prefix: &str) -> StoreResult<Vec<String>> {
+        list::names(self, prefix, |_| {})
     }
 
     fn expect_sync(&self) {

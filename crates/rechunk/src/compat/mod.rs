@@ -1,0 +1,3 @@
+//! What other tools offer, under their names.
+
+pub mod rechunkit;

@@ -1,0 +1,97 @@
+//! What a target gets beside its chunks and its metadata.
+
+use std::collections::BTreeMap;
+
+use zarr_array::documents::{Census, Files, KeyKind, OME_XML, SOURCE_NOTE, has_ome_xml};
+use zarr_array::driver::Pipeline;
+use zarr_array::store::{PutMode, Store, StoreExt, join_key};
+use zarr_array::{Node, store};
+use zarr_meta::json::{self, Value, json};
+use zarr_meta::{NodeMetadata, Region};
+
+use crate::copy::copy_keys;
+use crate::source::{History, Origin};
+use crate::spec::{ArraySpec, OtherFiles, Spec};
+use crate::target::Claim;
+use crate::{Error, Result};
+
+const MAX_NOTE_BYTES: u64 = 1 << 20;
+
+/// The note of an array that is copied from a repository, which names the snapshot; or with `None`, says that it is
+/// being changed. It is not in the attributes, which stay equal to the source's, nor in a group, whose readers warn
+/// of stray objects.
+pub(crate) fn note_for(history: &dyn History, array: &ArraySpec, snapshot: Option<String>) -> Value {
+    let selection = Some(&array.selection).filter(|selection| selection.shape() != array.original.shape());
+    json!({
+        "zgrid_source": 1,
+        "path": join_key(history.root(), &array.path),
+        "selection": selection.map(Region::to_string),
+        "snapshot": snapshot,
+    })
+}
+
+/// The note of the array at `path`. One that can't be understood is null.
+pub(crate) fn read_note(store: &dyn Store, path: &str) -> Result<Option<Value>> {
+    let text = store.get(&join_key(path, SOURCE_NOTE), MAX_NOTE_BYTES)?;
+    Ok(text.map(|text| json::parse(&text).unwrap_or_default()))
+}
+
+/// Stores notes by the paths of their arrays. One that is there already is left alone: in a repository, writing
+/// it again would be a commit of nothing.
+pub(crate) fn write_notes(
+    store: &dyn Store,
+    notes: impl Iterator<Item = (String, Value)> + Send,
+) -> Result<()> {
+    Pipeline::for_store(store).run(notes, |(path, note), _| {
+        if read_note(store, &path)?.as_ref() != Some(&note) {
+            store.put(&join_key(&path, SOURCE_NOTE), json::print(&note).as_bytes(), PutMode::Replace)?;
+        }
+        Ok(())
+    })
+}
+
+/// What to tell the user of the source's other files.
+pub(super) fn warning(files: &Files, choice: OtherFiles) -> Result<Option<String>> {
+    if let Some(place) = files.unreadable.as_ref().filter(|_| choice != OtherFiles::Skip) {
+        return Err(Error::Invalid(format!(
+            "{place}: this is listed but can't be read, like a link whose target is missing, and may stand for \
+             an array; restore it, or leave it out with --other-files skip"
+        )));
+    }
+    let summary = files.summary().filter(|_| choice == OtherFiles::Warn);
+    Ok(summary.map(|files| format!("left out {files}; choose with --other-files copy or --other-files skip")))
+}
+
+pub(super) fn copy_ome_xml(origin: &dyn Origin, spec: &Spec, claim: &dyn Claim) -> Result<()> {
+    let Some((source, root)) = origin.folder() else { return Ok(()) };
+    for (below, _) in spec.nodes.iter().filter(|(_, node)| has_ome_xml(node.attributes())) {
+        let key = join_key(below, OME_XML);
+        store::copy_object(&*source, &join_key(&root, &key), None, &**claim.store(), &claim.key(&key))?;
+    }
+    Ok(())
+}
+
+/// Copies the files that are no part of a node, but for those within nodes that the job leaves out.
+pub(super) fn copy_other_files(origin: &dyn Origin, spec: &Spec, claim: &dyn Claim) -> Result<()> {
+    let Some((source, root)) = origin.folder() else { return Ok(()) };
+    let census = Census::take(&Node::open(source.clone(), &root)?)?;
+    let targets: BTreeMap<_, _> = spec.nodes.iter().map(|(path, node)| (path.as_str(), node)).collect();
+    let destination = |key: &str| {
+        let (holder, kind) = census.kind_of(key);
+        let Some(target) =
+            targets.get(holder).filter(|_| kind == KeyKind::Other && !census.is_unfinished(key))
+        else {
+            return Ok(None);
+        };
+        if let NodeMetadata::Array(array) = target
+            && KeyKind::of(Some(array), key[holder.len()..].trim_start_matches('/')) != KeyKind::Other
+        {
+            let place = origin.describe(key);
+            return Err(Error::Invalid(format!(
+                "{place}: the copy would take this file for a chunk; rename it, or use --other-files skip"
+            )));
+        }
+        Ok(Some(claim.key(key)))
+    };
+    copy_keys((&*source, &root), &**claim.store(), |key, _| destination(key)).map(drop)
+}

@@ -1,0 +1,91 @@
+//! What a job finds out about a node that is at its target already.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use zarr_array::Node;
+use zarr_array::driver::Pipeline;
+use zarr_array::store::Store;
+use zarr_array::verify::Verifier;
+use zarr_meta::{NodeMetadata, Region};
+
+use crate::Result;
+use crate::source::{Dataset, Opening, Origin, SourceNode};
+use crate::spec::{ArraySpec, Spec};
+use crate::target::has_metadata;
+
+/// Whether these arrays can be written beside their old copies, with so many bytes of scratch.
+pub(crate) fn can_stage<'a>(
+    store: &dyn Store,
+    arrays: impl Iterator<Item = &'a ArraySpec> + Clone,
+    scratch: u128,
+) -> Result<bool> {
+    if !store.can_rename() {
+        return Ok(false);
+    }
+    let room = u128::from(store.free_space().unwrap_or(u64::MAX)).saturating_sub(scratch);
+    let decoded = |array: &ArraySpec| {
+        let item = array.target.data_type().size().unwrap_or(64);
+        Region::whole(array.target.shape()).element_count().saturating_mul(item as u128)
+    };
+    if arrays.clone().map(decoded).fold(0, u128::saturating_add) <= room {
+        return Ok(true);
+    }
+    // The copy will compress about as its source does.
+    let mut stored = 0_u128;
+    for array in arrays.filter(|array| decoded(array) > 0) {
+        let inventory = array.source.open(&Opening::whole(&*array.source))?.inventory();
+        let is_known = inventory.bytes > 0 || inventory.absent > 0;
+        stored = stored.saturating_add(if is_known {
+            u128::from(inventory.bytes) * 5 / 4
+        } else {
+            decoded(array)
+        });
+    }
+    Ok(stored <= room)
+}
+
+/// Lists each source and decodes its first and its last chunk, before an old copy is given up for it.
+pub(crate) fn sample<'a>(arrays: impl Iterator<Item = &'a ArraySpec> + Send) -> Result<()> {
+    Pipeline::new(1, 1).run(arrays, |array, worker| {
+        let opening = Opening::whole(&*array.source);
+        if opening.region.is_void() {
+            return Ok(());
+        }
+        let reader = array.source.open(&opening)?;
+        let stored = reader.present().map_or(Some(opening.region), |present| present.regions().next());
+        for region in stored.iter() {
+            let first: Vec<_> = region.iter().map(|side| side.start..side.start + 1).collect();
+            let last: Vec<_> = region.iter().map(|side| side.end - 1..side.end).collect();
+            for element in [first, last] {
+                reader.read(&element, &mut worker.input, &mut worker.permit, &mut |_| Ok(()))?;
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Whether a finished target is what a job would write. It has no record, so only its metadata and its values can tell.
+pub(super) fn holds_result(
+    spec: &Spec,
+    origin: &Arc<dyn Origin>,
+    (store, path): (&Arc<dyn Store>, &str),
+    max_mem: u64,
+) -> Result<bool> {
+    if !has_metadata(&**store, path, &spec.nodes)? {
+        return Ok(false);
+    }
+    let mut nodes = BTreeMap::new();
+    for (below, node) in &spec.nodes {
+        if let NodeMetadata::Group(group) = node {
+            nodes.insert(below.clone(), Ok(SourceNode::Group(group.clone())));
+        }
+    }
+    nodes.extend(
+        spec.arrays.iter().map(|array| (array.path.clone(), Ok(SourceNode::Array(array.source.clone())))),
+    );
+    let wanted =
+        Dataset { nodes, origin: origin.clone(), history: None, warnings: Vec::new() }.into_node()?;
+    let found = Node::open(store.clone(), path)?;
+    Ok(Verifier::new().max_mem(max_mem / 2).compare(&wanted, &found, drop)?.findings == 0)
+}

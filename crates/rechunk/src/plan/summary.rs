@@ -1,0 +1,241 @@
+//! What a rechunk will do, and what it will take.
+
+use std::sync::Arc;
+
+use zarr_meta::json::{Value, json};
+use zarr_meta::{ChunkLayout, Region};
+
+use super::array::{ArrayPlan, Request, Strategy};
+use super::input::PlanInput;
+use super::load::Load;
+use super::schedule::Schedule;
+use super::search;
+use super::steps::{self, Step};
+use crate::{Error, Result};
+
+/// The memory limit where none is set: 1 GiB, whatever the machine, so that a plan is the same everywhere.
+pub const DEFAULT_MAX_MEM: u64 = 1 << 30;
+
+/// The plan for an array, or for all the arrays of a group. Counts are sums, and saturate. Arrays that would
+/// leave workers idle run side by side within the memory limit; one that uses scratch runs alone.
+#[derive(Debug, Clone)]
+pub struct Plan {
+    pub(crate) arrays: Vec<Arc<ArrayPlan>>,
+    warnings: Vec<String>,
+}
+
+impl Plan {
+    /// Plans from layouts alone: for uncompressed chunks on one thread, with local scratch. The target has
+    /// the shape of `selection`. For stored arrays, `Job::plan` also counts codecs, stores and threads.
+    ///
+    /// # Errors
+    /// If the shapes disagree, or no plan fits in `max_mem`.
+    pub fn for_layouts(
+        source: &ChunkLayout,
+        selection: &Region,
+        target: &ChunkLayout,
+        item_size: u64,
+        max_mem: u64,
+        max_scratch: u64,
+    ) -> Result<Self> {
+        if !Region::whole(source.shape()).encloses(selection) || selection.shape() != target.shape() {
+            return Err(Error::Invalid(format!(
+                "the selection {selection} must lie within the source's shape {:?}, and have the target's shape {:?}",
+                source.shape(),
+                target.shape()
+            )));
+        }
+        let shards = target.is_sharded().then(|| target.write_grid());
+        let mut input =
+            PlanInput::new(source.read_grid(), selection, target.read_grid(), shards, item_size.max(1));
+        input.is_copy = input.has_same_chunks();
+        let (selection, source, target) = (selection.clone(), source.clone(), target.clone());
+        let (path, place) = (String::new(), "the array".into());
+        Self::new([Request { path, place, selection, source, target, input, max_mem, max_scratch }.plan()])
+    }
+
+    /// Of several arrays that don't fit, the error names the one that needs most, so that one retry does.
+    pub(crate) fn new(arrays: impl IntoIterator<Item = Result<ArrayPlan>>) -> Result<Self> {
+        let (plans, errors): (Vec<_>, Vec<_>) = arrays.into_iter().partition(Result::is_ok);
+        let need = |error: &Error| {
+            if let Error::TooLittleMemory { needed, .. } = error { *needed } else { u64::MAX }
+        };
+        let plans = plans.into_iter().flatten().map(Arc::new).collect();
+        errors.into_iter().filter_map(Result::err).max_by_key(need).map_or(Ok(Self::of(plans)), Err)
+    }
+
+    fn of(arrays: Vec<Arc<ArrayPlan>>) -> Self {
+        Self { arrays, warnings: Vec::new() }
+    }
+
+    /// What the user should know of the target, though it is no error: a sentence each, with its cure.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_warnings(mut self, more: &[String]) -> Self {
+        self.warnings.extend_from_slice(more);
+        self
+    }
+
+    /// The same job under another memory limit.
+    ///
+    /// # Errors
+    /// If no plan fits.
+    pub fn with_max_mem(&self, max_mem: u64) -> Result<Self> {
+        Self::new(self.requests().map(|request| Request { max_mem, ..request.clone() }.plan()))
+            .map(|plan| plan.with_warnings(&self.warnings))
+    }
+
+    /// Each array's path within the source, and its own plan.
+    pub fn arrays(&self) -> impl ExactSizeIterator<Item = (&str, Self)> {
+        self.arrays.iter().map(|array| (array.request.path.as_str(), Self::of(vec![array.clone()])))
+    }
+
+    /// The source's layout and the target's, if this is the plan of one array.
+    pub fn layouts(&self) -> Option<(&ChunkLayout, &ChunkLayout)> {
+        self.only().map(|array| (&array.request.source, &array.request.target))
+    }
+
+    /// The costliest strategy that any array has.
+    pub fn strategy(&self) -> Strategy {
+        self.arrays.iter().map(|array| array.strategy()).max().unwrap_or(Strategy::Copy)
+    }
+
+    /// Why it has that strategy, in a sentence.
+    pub fn reason(&self) -> String {
+        let largest =
+            self.arrays.iter().max_by_key(|array| (array.strategy(), array.request.input.total_bytes()));
+        largest.map_or_else(|| "there is no array".into(), |array| array.reason())
+    }
+
+    /// Source chunks read, each as often as it is. Under shards these are the inner chunks.
+    pub fn source_reads(&self) -> u128 {
+        sum(self.schedules().map(|schedule| schedule.reads))
+    }
+
+    /// The source chunks that the selection touches, which any plan must read.
+    pub fn least_reads(&self) -> u128 {
+        sum(self.requests().map(|request| request.input.source_chunks()))
+    }
+
+    /// Objects stored in the target: chunks, or shards. Those of nothing but fill are left out at run time.
+    pub fn target_writes(&self) -> u128 {
+        sum(self.requests().map(|request| request.input.target_objects()))
+    }
+
+    /// The decoded size of the target.
+    pub fn total_bytes(&self) -> u128 {
+        sum(self.requests().map(|request| request.input.total_bytes()))
+    }
+
+    /// The most memory that the run holds.
+    pub fn peak_bytes(&self) -> u64 {
+        self.room().1
+    }
+
+    /// What the arrays share as they run, and the most memory that they then hold.
+    pub(crate) fn room(&self) -> (Load, u64) {
+        let arrays =
+            self.arrays.iter().filter_map(|array| Some((&array.request.input, array.schedule.as_ref()?)));
+        Load::room(&arrays.collect::<Vec<_>>(), self.max_mem())
+    }
+
+    /// The memory limit that it was made for.
+    pub fn max_mem(&self) -> u64 {
+        self.requests().map(|request| request.max_mem).max().unwrap_or(0)
+    }
+
+    /// The most values that are in scratch at once. Checksums and indexes may add a few bytes in a thousand.
+    pub fn scratch_bytes(&self) -> u128 {
+        self.schedules().map(|schedule| schedule.scratch_bytes).max().unwrap_or(0)
+    }
+
+    /// The most threads that compute at once. A tight limit allows fewer than were asked for.
+    pub fn threads(&self) -> usize {
+        let cores = self.arrays.iter().map(|array| array.request.input.cores).max().unwrap_or(1);
+        let spills = self.schedules().filter_map(|schedule| Some(schedule.spill.as_ref()?.0.threads));
+        let alone = self.schedules().map(|schedule| schedule.sweep.threads).chain(spills).max();
+        let together = self.schedules().filter(|schedule| schedule.spill.is_none());
+        let together = together.map(|schedule| schedule.sweep.threads).fold(0, usize::saturating_add);
+        alone.unwrap_or(1).max(together.min(cores))
+    }
+
+    /// The number of stages, each of which must end before the next starts.
+    pub fn stages(&self) -> u64 {
+        self.schedules().map(Schedule::stages).max().unwrap_or(1).try_into().unwrap_or(u64::MAX)
+    }
+
+    /// A figure for comparing plans of one job: roughly the seconds spent reading and in scratch.
+    #[doc(hidden)]
+    pub fn cost(&self) -> f64 {
+        self.schedules().map(|schedule| schedule.cost / 1e9).sum()
+    }
+
+    /// The least memory limit at which no source chunk is read twice, without scratch.
+    pub fn read_once_bytes(&self) -> u64 {
+        let filled = self.requests().filter(|request| !request.selection.is_void());
+        filled.map(|request| search::read_once_memory(&request.input)).max().unwrap_or(0)
+    }
+
+    /// The reads and writes in order, for a caller that does its own I/O. `None` unless this is the plan of
+    /// one array, from [`for_layouts`](Self::for_layouts), that needs no scratch.
+    pub fn steps(&self) -> Option<impl Iterator<Item = Step> + Send + use<>> {
+        steps::of(self.only()?.clone())
+    }
+
+    /// The figures as one object, with those of each array under `arrays`.
+    pub fn to_json(&self) -> Value {
+        let mut object = self.figures();
+        let array = |(path, plan): (&str, Self)| {
+            let (request, mut object) = (&plan.arrays[0].request, plan.figures());
+            object["path"] = json!(path);
+            object["shape"] = json!(request.target.shape());
+            object["chunks"] = json!(request.target.chunks());
+            object["shards"] = json!(request.target.shards());
+            object
+        };
+        object["warnings"] = json!(self.warnings);
+        object["arrays"] = self.arrays().map(array).collect();
+        object
+    }
+
+    fn figures(&self) -> Value {
+        json!({
+            "strategy": self.strategy().to_string(),
+            "reason": self.reason(),
+            "source_reads": count(self.source_reads()),
+            "least_reads": count(self.least_reads()),
+            "target_writes": count(self.target_writes()),
+            "total_bytes": count(self.total_bytes()),
+            "peak_bytes": self.peak_bytes(),
+            "max_mem": self.max_mem(),
+            "scratch_bytes": count(self.scratch_bytes()),
+            "threads": self.threads(),
+            "stages": self.stages(),
+        })
+    }
+
+    fn only(&self) -> Option<&Arc<ArrayPlan>> {
+        self.arrays.first().filter(|_| self.arrays.len() == 1)
+    }
+
+    fn requests(&self) -> impl Iterator<Item = &Request> {
+        self.arrays.iter().map(|array| &array.request)
+    }
+
+    fn schedules(&self) -> impl Iterator<Item = &Schedule> {
+        self.arrays.iter().filter_map(|array| array.schedule.as_ref())
+    }
+}
+
+fn sum(counts: impl Iterator<Item = u128>) -> u128 {
+    counts.fold(0, u128::saturating_add)
+}
+
+/// JSON integers end at 64 bits in most readers, and in ours.
+pub(crate) fn count(number: u128) -> Value {
+    u64::try_from(number).map_or_else(|_| json!(number as f64), |number| json!(number))
+}

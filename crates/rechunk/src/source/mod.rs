@@ -1,0 +1,27 @@
+//! Where a job's values come from. It is not a stable API.
+//!
+//! A [`Dataset`] is a tree of groups and of arrays, and each array is an [`ArraySource`]. Nothing outside this
+//! module asks what kind of source it has. A new format implements the trait, and a step that shapes values on
+//! their way wraps another source, as [`Selected`] does.
+
+mod array;
+mod as_store;
+mod dataset;
+mod history;
+mod select;
+mod split;
+mod zarr;
+
+pub(crate) use array::reserve;
+pub use array::{
+    ArraySource, DecodedBox, ElementForm, Fetched, Inventory, Opening, RawChunks, ReadCosts, SourceGrid,
+    SourceReader, Values, Visit, sized,
+};
+pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
+pub use history::{ArrayChanges, Changes, History, Since};
+pub use select::Selected;
+pub(crate) use split::{Extent, Overlap, Splitter};
+pub use zarr::{ZarrSource, decode_cost, stamp};
+
+pub use crate::digest::digest;
+pub use crate::plan::{ChunkSet, Slabs};
