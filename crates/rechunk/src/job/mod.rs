@@ -86,10 +86,10 @@ impl Job {
         let scratch = ScratchPlace::new(options.scratch.clone(), &*store, &path);
         let target = target::at(store.clone(), &path, scratch.clone());
         let spec = Spec::resolve(nodes, &*origin, &options, target.is_plain())?;
-        let stored = spec
-            .arrays
-            .iter()
-            .map(|array| StoredArray::new(store.clone(), &join_key(&path, &array.path), &array.target));
+        let stored = spec.arrays.iter().map(|array| {
+            let open = if array.keeps_chunks { StoredArray::undecoded } else { StoredArray::new };
+            open(store.clone(), &join_key(&path, &array.path), &array.target)
+        });
         let stored = stored.collect::<Result<Vec<_>, _>>()?;
 
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);

@@ -35,6 +35,11 @@ pub trait ArraySource: Debug + Send + Sync {
         false
     }
 
+    /// Fails if its chunks can only be moved, and not decoded.
+    fn check_codecs(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Looks at what is stored now, and gets ready to read just that. A job opens each array once more at its
     /// end, to see whether the [version](SourceReader::version) has changed.
     fn open(&self, opening: &Opening) -> Result<Box<dyn SourceReader>>;

@@ -19,6 +19,8 @@ pub(crate) struct ArraySpec {
     /// The target's values, in its shape and type.
     pub(crate) source: Arc<dyn ArraySource>,
     pub(crate) target: ArrayMetadata,
+    /// Whether every chunk stays just as it is stored.
+    pub(crate) keeps_chunks: bool,
     /// Whether the target's codecs may lose what the user hasn't agreed to lose.
     pub(crate) checks_values: bool,
 }

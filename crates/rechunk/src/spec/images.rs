@@ -21,7 +21,10 @@ pub(super) fn warnings(origin: &dyn Origin, nodes: &Nodes, arrays: &[ArraySpec])
              each; to cut them in proportion, copy each array by itself"
         )
     });
-    old_image.into_iter().chain(pyramid).collect()
+    let copies = arrays.iter().map(|array| (origin.describe(&array.path), &array.original, &array.target));
+    let readers =
+        zarr_meta::reader_warnings(copies, nodes.iter().map(|(path, node)| (origin.describe(path), node)));
+    old_image.into_iter().chain(pyramid).chain(readers).collect()
 }
 
 /// A pyramid that becomes Zarr v3 while its attributes stay where Zarr v2 has them.

@@ -84,6 +84,11 @@ fn array_specs(
         let target = target_of(original, layout, options).map_err(|cause| {
             Error::Invalid(format!("{}: the target can't hold this array: {cause}", place(path)))
         })?;
+        // An unknown codec is no obstacle where no chunk has to be decoded.
+        let keeps_chunks = source.has_raw_chunks() && original.has_same_chunks_as(&target);
+        if !keeps_chunks {
+            source.check_codecs()?;
+        }
         let is_lossy =
             Chain::for_array(&target).is_ok_and(|chain| !chain.is_lossless() && !chain.is_variable());
         specs.push(ArraySpec {
@@ -92,6 +97,7 @@ fn array_specs(
             selection: selection.clone(),
             source: Selected::wrap(source.clone(), selection)?,
             target,
+            keeps_chunks,
             checks_values: is_lossy && options.codecs.is_none(),
         });
     }
@@ -131,7 +137,7 @@ fn target_of(
     if (source.format(), options.format) == (ZarrFormat::V2, ZarrFormat::V3) {
         array = array.into_format(ZarrFormat::V3)?.with_key_encoding(ChunkKeyEncoding::DEFAULT)?;
     }
-    let codecs = options.codecs.clone().unwrap_or_else(|| array.chunk_codecs());
+    let codecs = options.codecs.clone().unwrap_or_else(|| array.codecs_for_copy(&layout, options.format));
     array.with_encoding(layout, codecs, IndexLocation::End)?.into_format(options.format)
 }
 

@@ -46,8 +46,21 @@ pub struct StoredArray {
 impl StoredArray {
     /// The chunks of the array at `path`. It reads nothing.
     pub fn new(store: Arc<dyn Store>, path: &str, metadata: &ArrayMetadata) -> Result<Self> {
-        let chain = Chain::for_array(metadata)
-            .map_err(|cause| Error::Codec { place: store.describe(path), cause })?;
+        Self::with_chain(store, path, metadata, Chain::for_array(metadata))
+    }
+
+    /// As [`new`](Self::new), for chunks that are only moved or compared, so that a codec may be unknown.
+    pub fn undecoded(store: Arc<dyn Store>, path: &str, metadata: &ArrayMetadata) -> Result<Self> {
+        Self::with_chain(store, path, metadata, Chain::for_array_or_opaque(metadata))
+    }
+
+    fn with_chain(
+        store: Arc<dyn Store>,
+        path: &str,
+        metadata: &ArrayMetadata,
+        chain: zarr_codecs::Result<Chain>,
+    ) -> Result<Self> {
+        let chain = chain.map_err(|cause| Error::Codec { place: store.describe(path), cause })?;
         let objects = metadata.layout().write_grid().clone();
         let chunks = match chain.sharding() {
             Some(sharding) => ChunkGrid::regular(objects.shape(), sharding.chunk_shape())

@@ -4,6 +4,7 @@ mod account;
 mod compare;
 mod decode;
 mod digest;
+mod undecoded;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -246,6 +247,13 @@ impl Verifier {
     fn compare_arrays(&self, arrays: [Array; 2], report: &mut Reporter<'_>) -> Result<Option<Difference>> {
         report.count(&arrays[0]);
         let arrays = arrays.map(|array| array.with_hook(self.hook.clone()));
+        if let Some(codec) = undecoded::same_bytes(&arrays, self.hook.as_deref())? {
+            let place = arrays[0].place();
+            self.warn(&format!(
+                "{place} has the unknown codec {codec:?}, so only its stored bytes were compared"
+            ));
+            return Ok(None);
+        }
         match compare::first_difference(&arrays, self.max_bytes) {
             Err(error) if !matches!(error, Error::Cancelled) => {
                 let before = report.tally.findings;

@@ -29,7 +29,7 @@ impl ZarrSource {
     /// # Errors
     /// If its codecs can't be set up.
     pub fn new(store: Arc<dyn Store>, path: &str, metadata: ArrayMetadata) -> Result<Self> {
-        Ok(Self { stored: StoredArray::new(store, path, &metadata)?, metadata })
+        Ok(Self { stored: StoredArray::undecoded(store, path, &metadata)?, metadata })
     }
 
     fn chunk_bytes(&self) -> u64 {
@@ -88,6 +88,13 @@ impl ArraySource for ZarrSource {
 
     fn has_raw_chunks(&self) -> bool {
         true
+    }
+
+    fn check_codecs(&self) -> Result<()> {
+        if self.stored.chain().unknown_codec().is_some() {
+            StoredArray::new(self.stored.store().clone(), self.stored.path(), &self.metadata)?;
+        }
+        Ok(())
     }
 
     fn open(&self, opening: &Opening) -> Result<Box<dyn SourceReader>> {
