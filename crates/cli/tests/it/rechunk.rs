@@ -119,10 +119,7 @@ fn what_is_at_the_target_is_kept_unless_it_is_zarr_and_may_go() {
     error: out: the target is complete, but not by this job; replace it with --overwrite, or choose another
     [exit 1]
     ");
-    assert_snapshot!(dir.run("rechunk maps out --chunks 40,3,4 --select 0:40 --resume"), @r"
-    error: out: the target is complete, and can't be compared with a selection; keep it, or replace it with --overwrite
-    [exit 1]
-    ");
+    assert_snapshot!(dir.run("rechunk maps out --chunks 40,3,4 --select 0:40 --resume"), @"The target is complete: 93.8 KiB");
     assert_eq!(dir.run("rechunk maps out --chunks 40,3,4 --resume --json").json()["target_writes"], 0);
     dir.run("rechunk maps out --chunks 40,30,10 --overwrite").ok();
     assert_eq!(dir.store("out").keys("").unwrap(), ["c/0/0/0", "c/0/0/1", "zarr.json"]);

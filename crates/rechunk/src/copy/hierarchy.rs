@@ -63,10 +63,7 @@ pub fn export(source: &Node, store: Arc<dyn Store>) -> Result<CopyReport> {
     store.expect_sync();
     match source.copy_checked(&*claim) {
         Ok(report) => claim.publish(&nodes).map(|()| report),
-        Err(error) => {
-            claim.abandon();
-            Err(error)
-        }
+        Err(error) => Err(target::give_up(claim, error)),
     }
 }
 

@@ -17,7 +17,7 @@ use crate::meter::Meter;
 use crate::plan::{Geometry, Plan, Request, Schedule};
 use crate::source::{Inventory, Opening};
 use crate::spec::{IfExists, OtherFiles};
-use crate::target::{Claim, ClaimRequest, Claimed, Identity, Purpose, Record, Role};
+use crate::target::{self, Claim, ClaimRequest, Claimed, Identity, Purpose, Record, Role};
 use crate::{Error, Result};
 
 /// What one run is to do under its claim.
@@ -208,18 +208,16 @@ impl Job {
         let outcome = match self.work(&*claim, share, &meter, progress) {
             Ok(outcome) if matches!(share, Share::Part(_)) => Ok(outcome),
             Ok(outcome) => claim.publish(&self.spec.nodes).map(|()| outcome),
-            Err(error) => {
-                claim.abandon();
-                Err(error)
-            }
+            Err(error) => Err(target::give_up(claim, error)),
         };
-        let is_stuck = matches!(
-            outcome,
-            Err(Error::TargetExists { .. }
-                | Error::TargetLost { .. }
-                | Error::Incomplete(_)
-                | Error::TooLittleMemory { .. })
-        );
+        let is_stuck = match &outcome {
+            Err(Error::TargetExists { .. } | Error::TargetLost { .. } | Error::TooLittleMemory { .. }) => {
+                true
+            }
+            // The message of a finish says itself what to run.
+            Err(Error::Incomplete(_) | Error::SourceChanged { .. }) => matches!(share, Share::Finish),
+            _ => false,
+        };
         self.left_unfinished.store(outcome.is_err() && can_resume && !is_stuck, Ordering::Relaxed);
         let (plan, inventory) = outcome?;
         Ok(Report::new(plan, &meter, &inventory, is_resumed, started))

@@ -20,7 +20,7 @@ use crate::job::places::Place;
 use crate::job::{Changed, Job, Progress, ProgressHook, Report, files, replace};
 use crate::plan::ChunkSet;
 use crate::spec::IfExists;
-use crate::target::{InPlace, Purpose};
+use crate::target::{InPlace, Purpose, give_up};
 use crate::{Error, Result};
 
 impl Job {
@@ -83,10 +83,7 @@ impl Job {
     ) -> Result<Report> {
         let (changed, warnings) = match self.prepare(copy, &mut *claim) {
             Ok(prepared) => prepared,
-            Err(error) => {
-                claim.abandon();
-                return Err(error);
-            }
+            Err(error) => return Err(give_up(claim, error)),
         };
         let mut report = self.run_changes(claim, &changed, started, progress)?;
         report.plan = report.plan.with_warnings(&warnings);

@@ -165,6 +165,7 @@ fn a_job_that_stops_near_its_end_redoes_little() {
         let options = Options::default()
             .chunks(chunks)
             .max_mem(80_000)
+            .threads(1)
             .scratch(scratch.shared())
             .if_exists(IfExists::Resume);
         let job = Job::new(&Node::Array(source.clone()), target.shared(), "", options).unwrap();

@@ -92,7 +92,8 @@ pub(super) struct Listing {
 }
 
 impl Listing {
-    /// Lists the array. Where the box is a small part of it, it asks after each object of the box instead.
+    /// Lists the array. Where the box is a small part of it, or the listing fails, it asks after each object of the
+    /// box instead.
     pub(super) fn take(stored: &StoredArray, array: &ArrayMetadata, opening: &Opening) -> Result<Self> {
         let store = stored.store();
         // A snapshot can't change, and an update reads too little of it to be worth a listing.
@@ -120,10 +121,8 @@ impl Listing {
             Err(error) if matches!(error.kind(), StoreErrorKind::Unsupported | StoreErrorKind::Denied) => {
                 return Ok(Collector::new(stored, opening).listing);
             }
-            outcome => outcome?,
-        }
-        if listed > most {
-            return Self::probe(stored, opening);
+            Ok(()) if listed <= most => {}
+            _ => return Self::probe(stored, opening),
         }
         collector.listing.inventory.documents = keys.documents();
         collector.listing.inventory.other_files = keys.finish()?;
