@@ -61,12 +61,13 @@ impl Job {
         }
         let ticket =
             ticket.map(|text| Record::from_ticket(text, self.store.describe(&self.path))).transpose()?;
-        // A part that can't run must not be the one to record the job.
-        if let Some(part) = part.filter(|_| ticket.is_none())
-            && let Err(refusal) = self.check_part(part, &self.plan)
-            && self.target.unfinished()?.is_none()
-        {
-            return Err(refusal);
+        // A part that can't run is refused before it claims the target, or it would record a job that has to change.
+        if let Some(part) = part.filter(|_| ticket.is_none()) {
+            match self.target.unfinished()? {
+                None => self.check_part(part, &self.plan)?,
+                // If the record is another job's, the claim says so.
+                Some(record) => self.adopted(&record).map_or(Ok(()), |plan| self.check_part(part, &plan))?,
+            }
         }
         let (role, share) =
             part.map_or((Role::Finish, Share::Finish), |part| (Role::Part, Share::Part(part)));
