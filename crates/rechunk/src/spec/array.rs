@@ -23,6 +23,8 @@ pub(crate) struct ArraySpec {
     pub(crate) keeps_chunks: bool,
     /// Whether the target's codecs may lose what the user hasn't agreed to lose.
     pub(crate) checks_values: bool,
+    /// Whether its values are computed from other arrays, so that its own history says nothing of them.
+    pub(crate) is_derived: bool,
 }
 
 impl ArraySpec {

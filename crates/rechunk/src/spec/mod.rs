@@ -7,12 +7,18 @@ mod guess;
 mod images;
 mod layout;
 #[cfg(feature = "engine")]
+mod meaning;
+#[cfg(feature = "engine")]
 mod nodes;
 #[cfg(feature = "engine")]
 mod options;
 mod parse;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "engine")]
+mod values;
+#[cfg(feature = "engine")]
+mod variants;
 
 use std::fmt;
 

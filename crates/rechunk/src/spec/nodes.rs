@@ -4,14 +4,16 @@ use std::collections::BTreeMap;
 
 use zarr_array::Selection;
 use zarr_codecs::Chain;
+use zarr_dataset::copy::Changes;
 use zarr_meta::{
-    ArrayMetadata, ChunkKeyEncoding, ChunkLayout, IndexLocation, NodeMetadata, ZarrFormat, adapt_ome, text,
+    ArrayMetadata, ChunkKeyEncoding, ChunkLayout, CodecSpec, IndexLocation, NodeMetadata, ZarrFormat,
+    adapt_ome, text,
 };
 
 use super::array::{ArraySpec, Nodes};
-use super::images;
 use super::layout::{target_layout, target_layouts};
 use super::options::Options;
+use super::{images, meaning};
 use crate::source::{Origin, Selected, SourceNode};
 use crate::{Error, Result};
 
@@ -37,9 +39,19 @@ impl Spec {
             found.into_iter().map(|(path, node)| Ok((path, node?))).collect::<Result<BTreeMap<_, _>>>()?;
         let mut nodes: Nodes = sources.iter().map(|(path, node)| (path.clone(), node.metadata())).collect();
         adapt_ome(nodes.iter_mut().map(|(path, node)| (path.as_str(), node)), options.format);
-        let arrays = array_specs(&nodes, &sources, origin, options)?;
+        let (mut arrays, mut changes) = array_specs(&nodes, &sources, origin, options)?;
+        for stale in &changes.indexes {
+            meaning::replace_index(stale, &mut arrays, &sources)?;
+        }
+        for (path, node) in &mut nodes {
+            if let Some(group) = changes.groups.remove(path) {
+                *node = group.into();
+            }
+        }
         let nodes = target_nodes(nodes, &arrays, options.format, consolidates);
-        Ok(Self { warnings: images::warnings(origin, &nodes, &arrays), nodes, arrays })
+        let mut warnings = images::warnings(origin, &nodes, &arrays);
+        warnings.append(&mut changes.warnings);
+        Ok(Self { nodes, arrays, warnings })
     }
 }
 
@@ -48,7 +60,7 @@ fn array_specs(
     sources: &BTreeMap<String, SourceNode>,
     origin: &dyn Origin,
     options: &Options,
-) -> Result<Vec<ArraySpec>> {
+) -> Result<(Vec<ArraySpec>, Changes)> {
     let place = |path: &str| origin.describe(path);
     let is_group = matches!(sources.get(""), Some(SourceNode::Group(_)));
     let arrays = nodes.iter().filter_map(|(path, node)| match node {
@@ -75,15 +87,20 @@ fn array_specs(
         [(_, array, region)] if !is_group => vec![target_layout(array, region, chunks, shards)?],
         _ => target_layouts(&members, chunks, shards)?,
     };
+    let boxes =
+        members.iter().zip(&layouts).map(|(&(path, _, selection), layout)| (path, (selection, layout)));
+    let changes = meaning::changes(nodes, boxes, sources, origin, options);
     let sources = sources.values().filter_map(|node| match node {
         SourceNode::Array(source) => Some(source),
         SourceNode::Group(_) => None,
     });
     let mut specs = Vec::new();
     for (((path, original, selection), layout), source) in members.into_iter().zip(layouts).zip(sources) {
-        let target = target_of(original, layout, options).map_err(|cause| {
-            Error::Invalid(format!("{}: the target can't hold this array: {cause}", place(path)))
-        })?;
+        let codecs = changes.codecs.get(path).or(options.codecs.as_ref()).cloned();
+        let target = target_of(changes.arrays.get(path).unwrap_or(original), layout, codecs, options)
+            .map_err(|cause| {
+                Error::Invalid(format!("{}: the target can't hold this array: {cause}", place(path)))
+            })?;
         // An unknown codec is no obstacle where no chunk has to be decoded.
         let keeps_chunks = source.has_raw_chunks() && original.has_same_chunks_as(&target);
         if !keeps_chunks {
@@ -99,9 +116,10 @@ fn array_specs(
             target,
             keeps_chunks,
             checks_values: is_lossy && options.codecs.is_none(),
+            is_derived: false,
         });
     }
-    Ok(specs)
+    Ok((specs, changes))
 }
 
 /// The source's nodes, as the target has them.
@@ -130,6 +148,7 @@ fn target_nodes(mut nodes: Nodes, arrays: &[ArraySpec], format: ZarrFormat, cons
 fn target_of(
     source: &ArrayMetadata,
     layout: ChunkLayout,
+    codecs: Option<Vec<CodecSpec>>,
     options: &Options,
 ) -> zarr_meta::Result<ArrayMetadata> {
     // Whichever of the two is v3 can express all that the other can.
@@ -137,7 +156,7 @@ fn target_of(
     if (source.format(), options.format) == (ZarrFormat::V2, ZarrFormat::V3) {
         array = array.into_format(ZarrFormat::V3)?.with_key_encoding(ChunkKeyEncoding::DEFAULT)?;
     }
-    let codecs = options.codecs.clone().unwrap_or_else(|| array.codecs_for_copy(&layout, options.format));
+    let codecs = codecs.unwrap_or_else(|| array.codecs_for_copy(&layout, options.format));
     array.with_encoding(layout, codecs, IndexLocation::End)?.into_format(options.format)
 }
 

@@ -19,6 +19,7 @@ pub(super) const NO_HISTORY: Reason =
 const OTHER_LAYOUT: Reason =
     "its chunks or codecs differ from those asked for now, as when a chunk is a whole axis that has grown";
 const REPLACED: Reason = "its source was replaced";
+const DERIVED: Reason = "it is computed from other arrays";
 const SELECTED: Reason = "it is a selection of an array that has moved";
 const NO_FILL: Reason = "it has no fill value for the places that a move leaves empty";
 const PLAIN: Reason =
@@ -53,6 +54,9 @@ impl Patch {
         let is_resized = old.shape() != new.shape();
         if !same_but_for_shape(old, new) {
             return Err(OTHER_LAYOUT);
+        }
+        if array.is_derived {
+            return Err(DERIVED);
         }
         let (old_shape, shift, regions) = match changes {
             None if is_resized => return Err(OTHER_LAYOUT),
