@@ -18,7 +18,7 @@ sys.path.insert(0, str(HERE / "interop"))
 
 import calendars  # noqa: E402
 import cases  # noqa: E402
-from weather import weather, write_maps  # noqa: E402
+from weather import weather, write_days, write_maps  # noqa: E402
 
 TYPES = ["float16", "complex64", "complex128", "big_complex64", "big_text", "fixed_bytes", "void", "uint64"]
 TYPES += ["bytes", "datetime", "timedelta", "record", "nested_record"]
@@ -81,4 +81,5 @@ def write_fixtures(folder):
 
 if __name__ == "__main__":
     write_maps(weather(time=28, lat=36, lon=72), HERE.parent / "data/weather.zarr", zarr_format=3)
+    write_days(weather(time=28, lat=18, lon=36), HERE.parent / "data/daily")
     write_fixtures(HERE / "fixtures")

@@ -46,3 +46,16 @@ def write_maps(dataset, path, zarr_format):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Consolidated metadata")
         dataset.to_zarr(path, mode="w", zarr_format=zarr_format, encoding=maps)
+
+
+def write_days(dataset, folder):
+    """Stores a netCDF-4 file for each day, with time units of its own, as archives hand them out."""
+    folder.mkdir(exist_ok=True)
+    for day, part in dataset.resample(time="1D"):
+        name = pd.Timestamp(day).strftime("%Y-%m-%d")
+        maps = {
+            name: {"zlib": True, "chunksizes": (1, *v.shape[1:])}
+            for name, v in part.items()
+            if "time" in v.dims
+        }
+        part.to_netcdf(folder / f"{name}.nc", encoding=maps | {"time": {"units": f"hours since {name}"}})

@@ -1,9 +1,10 @@
 //! Arguments that several commands share.
 
-use grid_introspect::Location;
 use grid_introspect::store::StoreOptions;
+use grid_introspect::{Location, Node, OverlapRule};
 
 use crate::failure::{Failure, Outcome};
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct StorageArgs {
@@ -38,6 +39,57 @@ pub(crate) struct SourceArgs {
 impl SourceArgs {
     pub(crate) fn location(&self, text: &str) -> Outcome<Location> {
         self.storage.location(text, self.reference.as_deref())
+    }
+}
+
+/// What to take from a source, and how to join its files.
+#[derive(Debug, clap::Args)]
+pub(crate) struct ChoiceArgs {
+    /// Only these variables, by path or glob, with their coordinates, bounds and grid mappings
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_name, help_heading = "Source")]
+    vars: Vec<String>,
+
+    /// Leave these variables out, by path or glob
+    #[arg(long, value_name = "A,B", value_delimiter = ',', value_parser = parse_name, help_heading = "Source")]
+    drop_vars: Vec<String>,
+
+    /// The dimension to join files along [default: the one along which they differ]
+    #[arg(long, value_name = "DIM", help_heading = "Source")]
+    concat: Option<String>,
+
+    /// Which file gives a step that several hold [default: that is an error]
+    #[arg(long, value_name = "first|last", help_heading = "Source")]
+    overlap: Option<OverlapRule>,
+
+    /// Follow references and external links that lead under this folder or URL; may be repeated
+    #[arg(long, value_name = "URL", help_heading = "Source")]
+    pub(crate) allow_prefix: Vec<String>,
+}
+
+fn parse_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("a name is empty; write them as A,B")
+}
+
+impl ChoiceArgs {
+    pub(crate) fn apply(&self, location: Location) -> Location {
+        let location = location.with_vars(&self.vars).with_drop_vars(&self.drop_vars);
+        let location = self.concat.iter().fold(location, Location::with_concat);
+        self.overlap
+            .into_iter()
+            .fold(location, Location::with_overlap)
+            .with_allowed_prefixes(&self.allow_prefix)
+    }
+
+    /// Opens a source of any kind to read it, and prints its warnings.
+    pub(crate) fn open(&self, location: Location) -> Outcome<Node> {
+        let (node, warnings) = self.apply(location).open_source()?.into_node()?;
+        output::warn(&warnings);
+        Ok(node)
+    }
+
+    /// Whether it takes only some variables, or joins files.
+    pub(crate) fn is_choosing(&self) -> bool {
+        !self.vars.is_empty() || !self.drop_vars.is_empty() || self.concat.is_some() || self.overlap.is_some()
     }
 }
 

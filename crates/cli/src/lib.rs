@@ -36,7 +36,7 @@ Examples:
   zgrid verify maps.zarr s3://bucket/series.zarr
 
 A location is a path, a .zip, or an s3://, gs://, az:// or http(s):// URL, of an array or a group, in a \
-plain store or a repository. Sizes are written like 2000, 256MiB or 2GB.";
+plain store or a repository. A source may also be netCDF, HDF5 or kerchunk files. Sizes are written like 2000, 256MiB or 2GB.";
 
 /// Inspect, rechunk, verify and version large Zarr arrays.
 #[derive(Debug, Parser)]

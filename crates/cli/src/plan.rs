@@ -21,15 +21,12 @@ const MAX_ROWS: usize = 5;
 
 /// Show what a rechunk would do and take, and write nothing
 #[derive(Debug, clap::Args)]
-#[command(after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
+#[command(override_usage = "zgrid plan [OPTIONS] [SRC]... [DST]", after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
 pub(crate) struct Args {
-    /// The array or group to read
-    #[arg(value_name = "SRC", required_unless_present = "shape")]
-    source: Option<String>,
-
-    /// Where the copy would go; a remote store takes more memory [default: a local folder]
-    #[arg(value_name = "DST")]
-    target: Option<String>,
+    /// The sources, as for `rechunk`; and then where the copy would go, as a remote store takes more memory
+    /// [default: a local folder]
+    #[arg(value_name = "SRC... DST", required_unless_present = "shape")]
+    locations: Vec<String>,
 
     #[command(flatten)]
     job: JobArgs,
@@ -38,7 +35,7 @@ pub(crate) struct Args {
     #[arg(
         long,
         value_name = "SHAPE",
-        conflicts_with = "source",
+        conflicts_with = "locations",
         requires = "from",
         help_heading = "Without a store"
     )]
@@ -91,13 +88,16 @@ fn parse_shape(text: &str) -> Result<Region, &'static str> {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let plan = match (&args.source, &args.target) {
-        (Some(source), Some(target)) => {
-            let (source, target) = (args.job.source(source)?, args.job.target(target)?);
+    let plan = match args.locations.split_last() {
+        None => from_shape(&args)?,
+        // Nothing is written, so a last word that is a file is simply one more source.
+        Some((last, sources)) if sources.is_empty() || args.job.names_file(last, sources.len() > 1)? => {
+            Rechunk::plan(&args.job.source(&args.locations)?, args.job.options()?)?
+        }
+        Some((target, sources)) => {
+            let (source, target) = (args.job.source(sources)?, args.job.target(target)?);
             Rechunk::new(&source, &target, args.job.options()?)?.job().plan().clone()
         }
-        (Some(source), None) => Rechunk::plan(&args.job.source(source)?, args.job.options()?)?,
-        (None, _) => from_shape(&args)?,
     };
     output::warn(plan.warnings());
     output::warn(

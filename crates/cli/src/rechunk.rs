@@ -11,6 +11,7 @@ use crate::rechunk_args::{JobArgs, SPEC_HELP};
 
 const EXAMPLES: &str = "\
 Examples:
+  zgrid rechunk 'daily/*.nc' week.zarr --chunks time=-1,lat=6 --vars t2m
   zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32
   zgrid rechunk maps.zarr s3://bucket/series.zarr --chunks auto --resume
   zgrid rechunk image.zarr sharded.zarr --chunks 32,32,32 --shards 256,256,256
@@ -20,15 +21,12 @@ Examples:
 
 /// Copy an array or a group into new chunks, within a hard memory limit
 #[derive(Debug, clap::Args)]
-#[command(after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
+#[command(override_usage = "zgrid rechunk [OPTIONS] <SRC>... <DST>", after_help = format!("{EXAMPLES}\n\n{SPEC_HELP}"))]
 pub(crate) struct Args {
-    /// The array or group to read
-    #[arg(value_name = "SRC")]
-    source: String,
-
-    /// Where to write the copy; it doesn't open until it is complete
-    #[arg(value_name = "DST")]
-    target: String,
+    /// An array, a group, or netCDF, HDF5 or kerchunk files, listed or as a quoted glob; and then where to write the
+    /// copy, which doesn't open until it is complete
+    #[arg(value_name = "SRC... DST", required = true)]
+    locations: Vec<String>,
 
     #[command(flatten)]
     job: JobArgs,
@@ -73,7 +71,11 @@ pub(crate) fn run(args: Args) -> Outcome {
         (_, true) => IfExists::Resume,
         _ => IfExists::Refuse,
     };
-    let (source, target) = (args.job.source(&args.source)?, args.job.target(&args.target)?);
+    let Some((target, sources)) = args.locations.split_last().filter(|(_, sources)| !sources.is_empty())
+    else {
+        return Err(Failure::usage("the target is missing; write zgrid rechunk SRC DST"));
+    };
+    let (source, target) = (args.job.source(sources)?, args.job.target(target)?);
     let rechunk = Rechunk::new(&source, &target, args.job.options()?.if_exists(if_exists))?;
     let part = args
         .part

@@ -6,7 +6,7 @@ use grid_introspect::meta::text;
 use grid_introspect::rechunk::{ChunkSpec, Options, OtherFiles};
 use grid_introspect::{CodecSpec, Location, Selection, ZarrFormat};
 
-use crate::arguments::{SideArgs, SourceArgs};
+use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
 
 pub(crate) const SPEC_HELP: &str = "\
@@ -62,6 +62,9 @@ pub(crate) struct JobArgs {
     pub(crate) max_scratch: Option<u64>,
 
     #[command(flatten)]
+    choices: ChoiceArgs,
+
+    #[command(flatten)]
     shared: SourceArgs,
 
     /// In a repository, the branch to commit to [default: main]
@@ -82,17 +85,21 @@ fn parse_format(text: &str) -> Result<ZarrFormat, &'static str> {
 }
 
 impl JobArgs {
-    pub(crate) fn source(&self, text: &str) -> Outcome<Location> {
-        self.sides.source(&self.shared.storage).location(text, self.shared.reference.as_deref())
+    /// There is at least one text.
+    pub(crate) fn source(&self, texts: &[String]) -> Outcome<Location> {
+        texts[1..].iter().try_for_each(|text| check_not_chunks(text))?;
+        let first =
+            self.sides.source(&self.shared.storage).location(&texts[0], self.shared.reference.as_deref())?;
+        Ok(self.choices.apply(first.with_files(&texts[1..])))
+    }
+
+    /// Whether a text names a file of arrays. `is_suspect` asks a server even if the name isn't a file's.
+    pub(crate) fn names_file(&self, text: &str, is_suspect: bool) -> Outcome<bool> {
+        Ok(self.sides.source(&self.shared.storage).location(text, None)?.file_format(is_suspect).is_some())
     }
 
     pub(crate) fn target(&self, text: &str) -> Outcome<Location> {
-        // `--chunks time=-1 lat=6` would make a folder of that name, with other chunks than were meant.
-        if text.contains('=') && !text.contains(['/', '.']) && text.parse::<ChunkSpec>().is_ok() {
-            return Err(Failure::usage(format_args!(
-                "the target {text:?} looks like chunks; join those with commas and no space, or write ./{text}"
-            )));
-        }
+        check_not_chunks(text)?;
         self.sides.target(&self.shared.storage).location(text, self.to_ref.as_deref())
     }
 
@@ -111,4 +118,14 @@ impl JobArgs {
         }
         Ok(options)
     }
+}
+
+/// `--chunks time=-1 lat=6` would make a folder of that name, with other chunks than were meant.
+fn check_not_chunks(text: &str) -> Outcome {
+    if text.contains('=') && !text.contains(['/', '.']) && text.parse::<ChunkSpec>().is_ok() {
+        return Err(Failure::usage(format_args!(
+            "the target {text:?} looks like chunks; join those with commas and no space, or write ./{text}"
+        )));
+    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use grid_introspect::array::verify::{Finding, Verifier};
 use grid_introspect::meta::text;
 
-use crate::arguments::{SideArgs, SourceArgs};
+use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output;
 
@@ -19,7 +19,7 @@ Values are compared bit for bit, whatever their chunks and codecs. Attributes ar
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// An array or a group: the source
+    /// An array, a group, a file or a quoted glob of files: the source
     a: String,
 
     /// Another, to compare it with: the target
@@ -28,6 +28,9 @@ pub(crate) struct Args {
     /// The most values to hold at once for a comparison
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
     max_mem: u64,
+
+    #[command(flatten)]
+    choices: ChoiceArgs,
 
     #[command(flatten)]
     source: SourceArgs,
@@ -42,7 +45,7 @@ pub(crate) struct Args {
 
 pub(crate) fn run(args: Args) -> Outcome {
     let SourceArgs { storage, reference } = &args.source;
-    let first = args.sides.source(storage).location(&args.a, reference.as_deref())?.open()?;
+    let first = args.choices.open(args.sides.source(storage).location(&args.a, reference.as_deref())?)?;
     let verifier =
         Verifier::new().max_mem(args.max_mem).warnings(|warning| output::warn([&warning.to_owned()]));
     let mut printed = Ok(());
@@ -54,7 +57,12 @@ pub(crate) fn run(args: Args) -> Outcome {
     let tally = match &args.b {
         Some(b) => verifier.compare(
             &first,
-            &args.sides.target(storage).location(b, args.to_ref.as_deref())?.open()?,
+            &args
+                .sides
+                .target(storage)
+                .location(b, args.to_ref.as_deref())?
+                .with_allowed_prefixes(&args.choices.allow_prefix)
+                .open()?,
             found,
         )?,
         None => verifier.check(&first, found)?,

@@ -107,16 +107,21 @@
 //! ```
 
 mod error;
+mod finding;
 mod history;
 mod location;
 mod rechunking;
 pub mod repo;
+mod source;
 mod stored;
 
 pub use error::{Error, Result};
 pub use location::{Location, Place};
 pub use rechunk;
+pub use rechunk::source::OverlapRule;
 pub use rechunking::Rechunk;
+#[doc(hidden)]
+pub use source::Source;
 pub use stored::StoredSize;
 pub use zarr_array::{Array, ArrayBuilder, Group, Index, Node, Selection, store, verify};
 pub use zarr_meta::{

@@ -8,10 +8,14 @@ use zarr_array::Node;
 use zarr_array::store::{self, Store, StoreError, StoreOptions, join_key};
 use zarr_manifest::{MAIN_BRANCH, Repository, Session};
 
+use crate::source::Choices;
 use crate::{Error, Result};
 
 /// Where an array or a group is: a path, a `.zip`, or an `s3://`, `gs://`, `az://` or `http(s)://` URL, with
 /// the settings of its store and, in a repository, a version.
+///
+/// To be read, it may also be a netCDF, HDF5 or kerchunk file, a path within one such as `day.nc/t2m`, or a glob of
+/// files that are joined into one dataset.
 ///
 /// It is a plain value: nothing is contacted until it is opened.
 #[derive(Clone, PartialEq, Eq)]
@@ -19,6 +23,7 @@ pub struct Location {
     text: String,
     options: StoreOptions,
     reference: Option<String>,
+    pub(crate) choices: Choices,
 }
 
 /// An opened [`Location`]. There need not be a node there yet.
@@ -49,7 +54,12 @@ impl Place {
 impl Location {
     /// A location with no settings, at a repository's `main` branch if it is in one.
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), options: StoreOptions::default(), reference: None }
+        Self {
+            text: text.into(),
+            options: StoreOptions::default(),
+            reference: None,
+            choices: Choices::default(),
+        }
     }
 
     /// Sets one storage option, such as `endpoint` or `region`.
@@ -104,12 +114,13 @@ impl Location {
         self.place(Repository::writable_session)
     }
 
-    /// Opens the array or the group that is there.
+    /// Opens the array or the group that is there. Files, and a choice of variables, are shown as a read-only node in
+    /// uncompressed chunks.
     ///
     /// # Errors
-    /// As [`resolve`](Self::resolve) and [`Node::open`].
+    /// As [`resolve`](Self::resolve) and [`Node::open`]; and if files can't be read or joined.
     pub fn open(&self) -> Result<Node> {
-        Ok(self.open_in_session()?.0)
+        Ok(self.open_source()?.into_node()?.0)
     }
 
     pub(crate) fn open_in_session(&self) -> Result<(Node, Option<Session>)> {

@@ -3,14 +3,13 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
-use rechunk::source::Dataset;
+use rechunk::source::Variables;
 use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
-use crate::history::Snapshots;
 use crate::repo::check_apart;
-use crate::{Error, Location, Place, Result};
+use crate::{Error, Location, Place, Result, Source};
 
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
 ///
@@ -30,10 +29,10 @@ impl Rechunk {
     /// # Errors
     /// If a location can't be opened, the options don't suit the source, or no plan fits the memory limit.
     pub fn new(source: &Location, target: &Location, options: Options) -> Result<Self> {
+        target.check_target_of(source)?;
         // The target comes first: a commit between the two is then a conflict, and not overwritten.
         let target = target.resolve_writable()?;
-        let (source, reader) = source.open_in_session()?;
-        Self::of_node(&source, reader.as_ref(), target, options)
+        Self::of_source(source.open_source()?, target, options)
     }
 
     /// As [`new`](Self::new), between places that are open. It [sets the memory](Session::set_memory) of
@@ -42,29 +41,31 @@ impl Rechunk {
     /// # Errors
     /// As `new`.
     pub fn between(source: Place, target: Place, options: Options) -> Result<Self> {
-        Self::of_node(&Node::open(source.store, &source.path)?, source.session.as_ref(), target, options)
+        let node = Node::open(source.store, &source.path)?;
+        Self::of_source(Source::Zarr(node, source.session, Variables::default()), target, options)
     }
 
-    fn of_node(source: &Node, reader: Option<&Session>, target: Place, options: Options) -> Result<Self> {
-        let options = reading(reader, options);
+    /// As [`between`](Self::between), from any kind of source.
+    ///
+    /// # Errors
+    /// As [`new`](Self::new).
+    #[doc(hidden)]
+    pub fn of_source(source: Source, target: Place, options: Options) -> Result<Self> {
+        let reader = source.session().cloned();
+        let options = reading(reader.as_ref(), options);
+        let dataset = source.into_dataset()?;
         let (max_mem, scratch) = options.resources();
-        for home in reader.into_iter().chain(&target.session).map(|session| session.repository().store()) {
-            let plain = [(source.store(), source.path()), (&target.store, &*target.path)].into_iter();
-            let mut plain = plain.chain(scratch.map(|scratch| (scratch, "")));
-            plain.try_for_each(|(store, path)| check_apart(&**store, path, &**home))?;
+        for home in reader.iter().chain(&target.session).map(|session| session.repository().store()) {
+            let mut plain = dataset.origin.places();
+            plain.push((target.store.clone(), target.path.clone()));
+            plain.extend(scratch.map(|scratch| (scratch.clone(), String::new())));
+            plain.iter().try_for_each(|(store, path)| check_apart(&**store, path, &**home))?;
         }
         let commit = target.session.clone().map(|session| {
             session.set_memory(session_memory(max_mem));
             let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));
-            let from = source.store().describe(source.path());
-            (session, format!("Rechunk {from}{version} to /{}", target.path))
+            (session, format!("Rechunk {}{version} to /{}", dataset.origin.describe(""), target.path))
         });
-        let mut dataset = Dataset::of_node(source)?;
-        // With changes that aren't committed, a session is of no snapshot.
-        if let Some(session) = reader.filter(|session| !session.has_uncommitted_changes()) {
-            dataset.history =
-                Some(Arc::new(Snapshots { session: session.clone(), root: source.path().to_owned() }));
-        }
         let job = Job::from_source(dataset, target.store, &target.path, options)?;
         Ok(Self { job, commit, committed: OnceLock::new() })
     }
@@ -85,9 +86,9 @@ impl Rechunk {
     /// As [`new`](Self::new).
     pub fn plan(source: &Location, options: Options) -> Result<Plan> {
         let target = Arc::new(crate::store::LocalStore::new("."));
-        let (source, reader) = source.open_in_session()?;
-        let options = reading(reader.as_ref(), options);
-        Ok(Job::new(&source, target, "", options)?.plan().clone())
+        let source = source.open_source()?;
+        let options = reading(source.session(), options);
+        Ok(Job::from_source(source.into_dataset()?, target, "", options)?.plan().clone())
     }
 
     /// The job, for its plan or to run it in parts.

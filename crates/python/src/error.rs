@@ -34,7 +34,7 @@ impl Failure {
 }
 
 /// The crates' cures name options as the command spells them.
-const SPELLINGS: [(&str, &str); 12] = [
+const SPELLINGS: &[(&str, &str)] = &[
     (" --max-mem", " max_mem"),
     (" --max-scratch 0", " max_scratch=0"),
     (" --max-scratch", " max_scratch"),
@@ -45,6 +45,15 @@ const SPELLINGS: [(&str, &str); 12] = [
     (" --chunks", " chunks="),
     (" --shards", " shards="),
     (" --codec", " codec="),
+    (" --drop-vars ", " drop_vars="),
+    (" --drop-vars", " drop_vars="),
+    (" --vars", " vars="),
+    (" --concat ", " concat="),
+    (" --concat", " concat="),
+    (" --overlap first", " overlap=\"first\""),
+    (" --overlap last", " overlap=\"last\""),
+    (" --overlap", " overlap="),
+    (" --allow-prefix ", " allow_prefix="),
     (" --zarr-format 2", " zarr_format=2"),
     (" --zarr-format", " zarr_format"),
 ];

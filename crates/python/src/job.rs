@@ -1,12 +1,13 @@
 //! Planning and running a rechunk.
 
+use std::collections::HashMap;
 use std::ops::ControlFlow;
 use std::sync::{Arc, Mutex};
 
 use grid_introspect::array::driver::lock;
 use grid_introspect::meta::json::print_line;
 use grid_introspect::rechunk::{self, ChunkSpec, IfExists, Part, Progress, Report};
-use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Rechunk, Selection};
+use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Location, Node, Rechunk, Selection, Source};
 use pyo3::prelude::*;
 
 use crate::convert::{self, PerAxis, Pick};
@@ -115,6 +116,48 @@ impl Options {
     }
 }
 
+/// What to take from the source, and the texts that may name files. A source that is open has none.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Choices {
+    locations: Vec<String>,
+    storage_options: HashMap<String, String>,
+    /// The target's text, if it has one.
+    target: Option<(String, HashMap<String, String>)>,
+    vars: Vec<String>,
+    drop_vars: Vec<String>,
+    concat: Option<String>,
+    overlap: Option<String>,
+    allow_prefix: Vec<String>,
+}
+
+impl Choices {
+    fn open(self, place: grid_introspect::Place) -> grid_introspect::Result<Source> {
+        let with_options = |text: String, options: HashMap<_, _>| {
+            Location::new(text).with_options(options.into_iter().collect())
+        };
+        let mut texts = self.locations.into_iter();
+        let location = with_options(texts.next().unwrap_or_default(), self.storage_options).with_files(texts);
+        let location = location
+            .with_vars(self.vars)
+            .with_drop_vars(self.drop_vars)
+            .with_allowed_prefixes(self.allow_prefix);
+        let location = self.concat.into_iter().fold(location, Location::with_concat);
+        let location = self
+            .overlap
+            .map(|text| text.parse())
+            .transpose()?
+            .into_iter()
+            .fold(location, Location::with_overlap);
+        if let Some((text, options)) = self.target {
+            with_options(text, options).check_target_of(&location)?;
+        }
+        location.open_source_with(&place.path, || {
+            Ok((Node::open(place.store.clone(), &place.path)?, place.session.clone()))
+        })
+    }
+}
+
 /// It never commits: in a repository, the package gives it a fork to write to.
 #[pyclass(frozen, module = "zgrid._native")]
 pub(crate) struct Job(Arc<Rechunk>);
@@ -122,9 +165,16 @@ pub(crate) struct Job(Arc<Rechunk>);
 #[pymethods]
 impl Job {
     #[new]
-    fn new(py: Python<'_>, source: &Place, target: &Place, options: &Options) -> Result<Self> {
+    fn new(
+        py: Python<'_>,
+        source: &Place,
+        target: &Place,
+        options: &Options,
+        choices: Choices,
+    ) -> Result<Self> {
         let (source, target, options) = (source.0.clone(), target.0.clone(), options.0.clone());
-        Ok(Self(Arc::new(wait::run(py, Effect::Reads, move || Rechunk::between(source, target, options))?)))
+        let plan = move || Rechunk::of_source(choices.open(source)?, target, options);
+        Ok(Self(Arc::new(wait::run(py, Effect::Reads, plan)?)))
     }
 
     fn plan(&self) -> Plan {

@@ -40,6 +40,7 @@ def given(tmp_path_factory):
     folder = tmp_path_factory.mktemp("given")
     maps = xr.open_zarr(ROOT / "data/weather.zarr", chunks=None).load()
     shutil.copytree(ROOT / "data/weather.zarr", folder / "maps.zarr")
+    shutil.copytree(ROOT / "data/daily", folder / "daily")
     today = maps.isel(time=slice(4)).drop_encoding()
     today.assign_coords(time=today.time + np.timedelta64(7, "D")).to_zarr(folder / "today.zarr")
     zgrid.create_array(folder / "mask.zarr", data=maps.land.values)

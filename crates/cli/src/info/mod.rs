@@ -6,15 +6,19 @@ mod picture;
 mod tree;
 
 use grid_introspect::dataset::Time;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use grid_introspect::meta::json::print_line;
 use grid_introspect::meta::{adapt_ome, text};
+use grid_introspect::rechunk::source::SourceNode;
 use grid_introspect::{
     Array, ArrayMetadata, Attributes, GroupMetadata, Node, NodeMetadata, Region, StoredSize,
 };
 
-use crate::arguments::SourceArgs;
+use crate::arguments::{ChoiceArgs, SourceArgs};
 use crate::dates::TimeIndex;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::table::Table;
 
@@ -31,8 +35,9 @@ const MAX_DATED_ARRAYS: usize = 64;
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// An array or a group
-    location: String,
+    /// An array, a group, or netCDF, HDF5 or kerchunk files, listed or as a quoted glob
+    #[arg(value_name = "LOCATION", required = true)]
+    locations: Vec<String>,
 
     /// Also count and measure the stored chunks or shards, which lists them all
     #[arg(long)]
@@ -43,12 +48,15 @@ pub(crate) struct Args {
     json: bool,
 
     #[command(flatten)]
+    choices: ChoiceArgs,
+
+    #[command(flatten)]
     source: SourceArgs,
 }
 
 /// An array, with what is stored of it if that was asked for.
 struct Described {
-    metadata: std::sync::Arc<ArrayMetadata>,
+    metadata: Arc<ArrayMetadata>,
     stored: Option<StoredSize>,
     /// The first and the last date of each axis of time, by the axis's number.
     dates: Vec<(usize, [Time; 2])>,
@@ -62,13 +70,37 @@ enum Member {
     Unreadable(String),
 }
 
+/// The node, and by path the metadata of its arrays if the node shows them in other chunks and codecs.
+fn open(args: &Args) -> Outcome<(Node, BTreeMap<String, Arc<ArrayMetadata>>)> {
+    let location = args.source.location(&args.locations[0])?.with_files(&args.locations[1..]);
+    let source = args.choices.apply(location).open_source()?;
+    if let Some(node) = source.whole_node() {
+        return Ok((node.clone(), BTreeMap::new()));
+    }
+    if args.stored {
+        return Err(Failure::usage(
+            "--stored measures a whole Zarr node; leave it out for files, --vars and --drop-vars",
+        ));
+    }
+    let dataset = source.into_dataset()?;
+    output::warn(&dataset.warnings);
+    let mut metadata = BTreeMap::new();
+    for (path, node) in &dataset.nodes {
+        if let Ok(SourceNode::Array(array)) = node {
+            metadata.insert(path.clone(), Arc::new(array.metadata().clone()));
+        }
+    }
+    Ok((dataset.into_node()?, metadata))
+}
+
 pub(crate) fn run(args: Args) -> Outcome {
-    let node = args.source.location(&args.location)?.open()?;
+    let (node, own_metadata) = open(&args)?;
     let place = node.store().describe(node.path());
     let describe = |array: &Array, indexes: Vec<(usize, TimeIndex)>| -> Outcome<_> {
         let stored = args.stored.then(|| StoredSize::of(array)).transpose()?;
         let dates = indexes.iter().filter_map(|(axis, index)| Some((*axis, index.ends()?))).collect();
-        Ok(Described { metadata: array.metadata(), stored, dates })
+        let metadata = own_metadata.get(array.path()).map_or_else(|| array.metadata(), Arc::clone);
+        Ok(Described { metadata, stored, dates })
     };
     match node {
         Node::Array(array) => {

@@ -10,7 +10,7 @@ use grid_introspect::array::{self, Selection, Values};
 use grid_introspect::meta::text;
 
 use self::labels::Labels;
-use crate::arguments::SourceArgs;
+use crate::arguments::{ChoiceArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
 use crate::output;
 
@@ -25,7 +25,7 @@ Examples:
 #[derive(Debug, clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(crate) struct Args {
-    /// The array
+    /// The array, or FILE/VARIABLE
     array: String,
 
     /// Indices as in NumPy, such as 0:10,5 or ...,-1, or by name, such as time=0:10 [default: everything]
@@ -43,6 +43,9 @@ pub(crate) struct Args {
     /// The most values to hold at once; more can save decoding a chunk again
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
     max_mem: u64,
+
+    #[command(flatten)]
+    choices: ChoiceArgs,
 
     #[command(flatten)]
     source: SourceArgs,
@@ -65,7 +68,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     if args.dates == Some(true) && args.format != Format::Text {
         return Err(Failure::usage("--dates goes with text only; leave it or --format out"));
     }
-    let array = args.source.location(&args.array)?.open()?.into_array()?;
+    let array = args.choices.open(args.source.location(&args.array)?)?.into_array()?;
     let (selection, data_type) = (args.select.unwrap_or_default(), array.data_type());
     let read = || array.read_raw_blocks(&selection, args.max_mem.try_into().unwrap_or(usize::MAX));
     // Most failures show in the first block, and then nothing has been printed.

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use grid_introspect::meta::text;
+use grid_introspect::rechunk::{ChunkSpec, IfExists, Job, Options};
 use grid_introspect::repo::{self, CopyReport, MAIN_BRANCH, Repository};
 use grid_introspect::store::{self, Store};
+use grid_introspect::{Location, Node, Source};
 
 use super::commit;
-use crate::arguments::{SideArgs, SourceArgs};
+use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
 
 const EXAMPLES: &str = "\
@@ -16,19 +18,17 @@ Examples:
   zgrid repo import mask.zarr forecast.repo/static/mask -m 'Add the land mask'
   zgrid repo import forecast.icechunk s3://bucket/forecast.repo
 
-Chunks are copied as they are, and the source is not changed. An Icechunk repository comes with all its \
+Zarr's chunks are copied as they are, files get the layout that `zgrid rechunk` gives by default, and the source is not changed. An Icechunk repository comes with all its \
 branches, tags and history, and needs a new repository.";
 
-/// Copy a Zarr array or group, or an Icechunk repository, into a repository
+/// Copy a Zarr array or group, netCDF or HDF5 files, or an Icechunk repository into a repository
 #[derive(Debug, clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(override_usage = "zgrid repo import [OPTIONS] <SOURCE>... <REPO>", after_help = EXAMPLES)]
 pub(super) struct Args {
-    /// The array, group or Icechunk repository to read
-    #[arg(value_name = "SOURCE")]
-    from: String,
-
-    /// A repository, which is made if need be, or a path in one
-    repo: String,
+    /// An array, a group, an Icechunk repository, or netCDF, HDF5 or kerchunk files; and then a repository, which is
+    /// made if need be, or a path in one
+    #[arg(value_name = "SOURCE... REPO", required = true)]
+    locations: Vec<String>,
 
     /// Replace what is there; earlier snapshots keep it
     #[arg(long)]
@@ -38,9 +38,8 @@ pub(super) struct Args {
     #[arg(short, long)]
     message: Option<String>,
 
-    /// Copy Icechunk's virtual chunks from under this URL; may be repeated
-    #[arg(long, value_name = "URL")]
-    allow_prefix: Vec<String>,
+    #[command(flatten)]
+    choices: ChoiceArgs,
 
     #[command(flatten)]
     source: SourceArgs,
@@ -54,37 +53,75 @@ pub(super) struct Args {
 }
 
 impl Args {
-    /// The repository and the path in it. A new one is made only once the source has been found.
-    fn target(&self, source: &dyn Store, path: &str) -> Outcome<(Repository, String)> {
-        let target = self.sides.target(&self.source.storage).location(&self.repo, None)?;
+    fn repo(&self) -> Outcome<Location> {
+        self.sides.target(&self.source.storage).location(&self.locations[self.locations.len() - 1], None)
+    }
+
+    /// The repository and the path in it. A new one is made only once the sources have been found.
+    fn target(&self, sources: &[(Arc<dyn Store>, String)]) -> Outcome<(Repository, String)> {
+        let target = self.repo()?;
         if let Some(found) = target.repository()? {
             return Ok(found);
         }
         let store = target.resolve()?.store;
-        repo::check_apart(source, path, &*store)?;
+        sources.iter().try_for_each(|(source, path)| repo::check_apart(&**source, path, &*store))?;
         Ok((Repository::open_or_create(store)?, String::new()))
     }
 }
 
 pub(super) fn run(args: Args) -> Outcome {
+    let [first, more @ .., _] = &args.locations[..] else {
+        return Err(Failure::usage("the repository is missing; write zgrid repo import SOURCE REPO"));
+    };
     let storage = args.sides.source(&args.source.storage);
-    let source = storage.location(&args.from, args.source.reference.as_deref())?.open();
-    if source.is_err() {
-        let store = store::open(&args.from, &storage.options()?)?;
+    let location =
+        args.choices.apply(storage.location(first, args.source.reference.as_deref())?.with_files(more));
+    args.repo()?.check_target_of(&location)?;
+    let source = location.open_source();
+    if source.is_err() && more.is_empty() {
+        let store = store::open(first, &storage.options()?)?;
         if repo::is_icechunk(&*store)? {
             return from_icechunk(&args, store);
         }
     }
     let source = source?;
-    let (repository, path) = args.target(&**source.store(), source.path())?;
+    let Some(node) = source.whole_node() else { return from_dataset(args, source) };
+    let (repository, path) = args.target(&[(node.store().clone(), node.path().to_owned())])?;
     let session = repository.writable_session(&args.to_ref)?;
-    let copied = repo::import(&source, &session, &path, args.overwrite)?;
-    let default = format!("Import {}", source.store().describe(source.path()));
+    let copied = repo::import(node, &session, &path, args.overwrite)?;
+    let default = format!("Import {}", node.store().describe(node.path()));
     commit(&session, args.message, default, format!("Imported {}", summary(copied)))
+}
+
+/// Files, or some of a group's variables: a rechunk that changes no layout.
+fn from_dataset(args: Args, source: Source) -> Outcome {
+    let mut options =
+        Options::default().if_exists(if args.overwrite { IfExists::Overwrite } else { IfExists::Refuse });
+    if let Source::Zarr(Node::Group(group), ..) = &source {
+        options = options.format(group.metadata().format()).shards("keep".parse::<ChunkSpec>()?);
+    }
+    let dataset = source.into_dataset()?;
+    let default = format!("Import {}", dataset.origin.describe(""));
+    // Looked at before a repository is made, so that a refusal leaves nothing behind.
+    if let Some(Err(unreadable)) = dataset.nodes.values().find(|node| node.is_err()) {
+        return Err(Failure::error(unreadable));
+    }
+    let (repository, path) = args.target(&dataset.origin.places())?;
+    let session = repository.writable_session(&args.to_ref)?;
+    let report = Job::from_source(dataset, session.store(), &path, options)?.run()?;
+    crate::output::warn(report.plan.warnings());
+    let (arrays, objects) = (report.plan.arrays().len() as u64, report.target_writes);
+    let done = format!("Imported {}", counts(arrays, objects, report.bytes_written));
+    commit(&session, args.message, default, done)
 }
 
 #[cfg(feature = "icechunk")]
 fn from_icechunk(args: &Args, source: Arc<dyn Store>) -> Outcome {
+    if args.choices.is_choosing() {
+        return Err(Failure::usage(
+            "all of Icechunk's variables are imported; leave out the options that choose",
+        ));
+    }
     if args.overwrite
         || args.message.is_some()
         || args.source.reference.is_some()
@@ -94,7 +131,7 @@ fn from_icechunk(args: &Args, source: Arc<dyn Store>) -> Outcome {
             "all of Icechunk's history is imported; leave out --overwrite, -m, --ref and --to-ref",
         ));
     }
-    let (repository, path) = args.target(&*source, "")?;
+    let (repository, path) = args.target(&[(Arc::clone(&source), String::new())])?;
     if !path.is_empty() {
         return Err(Failure::error(
             "Icechunk can't be imported to a path in a repository; name a new repository",
@@ -102,7 +139,7 @@ fn from_icechunk(args: &Args, source: Arc<dyn Store>) -> Outcome {
     }
     let options =
         repo::IcechunkOptions::default().storage(args.sides.source(&args.source.storage).options()?);
-    let options = args.allow_prefix.iter().fold(options, repo::IcechunkOptions::allow_prefix);
+    let options = args.choices.allow_prefix.iter().fold(options, repo::IcechunkOptions::allow_prefix);
     let report = repo::import_icechunk(source, &repository, &options)?;
     let names = |names: &[String]| if names.is_empty() { "none".to_owned() } else { names.join(", ") };
     crate::output::print(format_args!(
@@ -124,6 +161,9 @@ fn from_icechunk(_: &Args, source: Arc<dyn Store>) -> Outcome {
 }
 
 pub(super) fn summary(copied: CopyReport) -> String {
-    let (arrays, objects) = (text::plural(copied.arrays, "array"), text::plural(copied.objects, "object"));
-    format!("{arrays}: {objects}, {}", text::bytes(copied.bytes))
+    counts(copied.arrays, copied.objects, copied.bytes)
+}
+
+fn counts(arrays: u64, objects: u64, bytes: u64) -> String {
+    format!("{}: {}, {}", text::plural(arrays, "array"), text::plural(objects, "object"), text::bytes(bytes))
 }

@@ -4,7 +4,7 @@ use grid_introspect::meta::text;
 use grid_introspect::repo::{self, Roll};
 
 use super::{CommitArgs, RepoArgs, commit};
-use crate::arguments::SideArgs;
+use crate::arguments::{ChoiceArgs, SideArgs};
 use crate::failure::{Failure, Outcome};
 use crate::{dates, output};
 
@@ -33,13 +33,16 @@ pub(super) struct Args {
     #[arg(long, value_name = "ELEMENTS", allow_negative_numbers = true, required_unless_present = "from")]
     by: Option<i64>,
 
-    /// A group with the new values of every array that rolls; without it, the room holds the fill value
+    /// A group, a file or a quoted glob of files with the new values of every array that rolls; without it, the room holds the fill value
     #[arg(long, value_name = "LOCATION")]
     from: Option<String>,
 
     /// The chunk edges of the room, like 30 or 30+31, if it differs from what leaves
     #[arg(long, value_name = "EDGES", value_delimiter = '+', value_parser = clap::value_parser!(u64).range(1..))]
     edges: Option<Vec<u64>>,
+
+    #[command(flatten)]
+    choices: ChoiceArgs,
 
     #[command(flatten)]
     commit: CommitArgs,
@@ -59,7 +62,10 @@ pub(super) fn run(args: Args) -> Outcome {
     let roll = args.edges.into_iter().fold(roll, Roll::edges);
     let (report, content) = match &args.from {
         Some(from) => {
-            let new = args.sides.source(&args.repo.storage).location(from, None)?.open()?.into_group()?;
+            let new = args
+                .choices
+                .open(args.sides.source(&args.repo.storage).location(from, None)?)?
+                .into_group()?;
             let report = repo::roll_in(&session, &roll, &new)?;
             output::warn(&report.warnings);
             (report, new.store().describe(new.path()))

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex
 from zgrid import _native
 from zgrid._arguments import UNLIMITED, Chunks, Pick, Size, size, spec
 from zgrid._place import Place
+from zgrid._source import Choices
 from zgrid._storage import Storage
 from zgrid.errors import InvalidError
 
@@ -71,7 +72,9 @@ class Job:
     target: Place
     scratch: Storage | None
     settings: dict[str, Any]
+    choices: Choices
 
     def planned(self) -> _native.Job:
         options = _native.Options(self.settings, self.scratch._store if self.scratch else None)
-        return _native.Job(self.source.native(), self.target.native(), options)
+        choices = self.choices.native(self.source, self.target)
+        return _native.Job(self.source.native(), self.target.native(), options, choices)

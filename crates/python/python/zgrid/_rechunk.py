@@ -18,6 +18,7 @@ from zgrid._place import Location, Place, find
 from zgrid._plan import Plan, Report
 from zgrid._progress import Meter, Progress
 from zgrid._session import ConflictDetector
+from zgrid._source import Names, Overlap, Prefixes, Source, find_source
 from zgrid._storage import Storage, StorageOptions
 from zgrid.errors import InvalidError, ReadOnlyError
 
@@ -32,7 +33,7 @@ def _scratch(scratch: Scratch, options: StorageOptions | None) -> Storage | None
 
 
 def rechunk(
-    source: Location,
+    source: Source,
     target: Location,
     chunks: Chunks | None = None,
     *,
@@ -40,6 +41,11 @@ def rechunk(
     codec: str | None = None,
     zarr_format: Literal[2, 3] = 3,
     select: Select | None = None,
+    vars: Names = None,
+    drop_vars: Names = None,
+    concat: str | None = None,
+    overlap: Overlap = None,
+    allow_prefix: Prefixes = None,
     max_mem: Size = "1GiB",
     threads: int | None = None,
     scratch: Scratch = None,
@@ -64,14 +70,20 @@ def rechunk(
     changes or none, and its owner commits.
 
     Args:
-        source: A location, as for `open_array`, or an open array.
-        target: The same. To name a store's own credentials, give a `Storage`.
+        source: A location, as for `open_array`, or an open array; or netCDF, HDF5 or kerchunk files, as a
+            path, a glob or a list.
+        target: A location or an open array. To name a store's own credentials, give a `Storage`.
         chunks: An edge for each axis, in order or in a dict by dimension name, or `"auto"`. -1 is the whole
             axis, `None` or an axis left out keeps its size, and a list of edges makes the grid rectilinear.
         shards: The same for shards. By default the target has none.
         codec: Such as `"zstd:3"` or `"none"`; by default the source's.
         zarr_format: The target's version of Zarr.
         select: The box to copy: slices in order, a dict of them by dimension name, or text as `"time=0:24"`.
+        vars: Only these variables, by path or glob, with their coordinates, bounds and grid mappings.
+        drop_vars: Variables to leave out, by path or glob.
+        concat: The dimension to join files along; by default the one along which they differ.
+        overlap: Which file gives a step that several hold; by default that is an error.
+        allow_prefix: The folders or URLs under which references and external links are followed.
         max_mem: The limit on all memory that grows with the job; on a cluster, for each running task.
         threads: The most threads that compute: by default one for each processor, or 1 in a cluster's task.
         scratch: Where two passes keep scratch; by default in a local target, else the temporary folder.
@@ -119,11 +131,27 @@ def rechunk(
     into = find(target, storage_options, to_ref, to_commit=True).below(target_path)
     if into.read_only:
         raise ReadOnlyError(f"{into} was opened for reading only")
-    origin, session = find(source, storage_options, ref).below(source_path), into.session
+    origin, choices = find_source(
+        source,
+        storage_options,
+        ref,
+        vars=vars,
+        drop_vars=drop_vars,
+        concat=concat,
+        overlap=overlap,
+        allow_prefix=allow_prefix,
+    )
+    origin, session = origin.below(source_path), into.session
     # Reading a pinned view and writing to a fork makes a rechunk in place safe, and a failed one traceless.
     origin = replace(origin, home=origin.session._pinned()) if origin.session else origin
     fork = session and session.fork()
-    job = Job(origin, replace(into, home=fork) if fork else into, _scratch(scratch, storage_options), chosen)
+    job = Job(
+        origin,
+        replace(into, home=fork) if fork else into,
+        _scratch(scratch, storage_options),
+        chosen,
+        choices,
+    )
     report = _run(job, Meter(progress), client, parts, update)
     if session and fork:
         session._writable().merge([fork._inner])
@@ -155,7 +183,7 @@ def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, upd
 
 
 def plan(
-    source: Location | Layout,
+    source: Source | Layout,
     target: Location | None = None,
     chunks: Chunks | None = None,
     *,
@@ -164,6 +192,11 @@ def plan(
     codec: str | None = None,
     zarr_format: Literal[2, 3] = 3,
     select: Select | None = None,
+    vars: Names = None,
+    drop_vars: Names = None,
+    concat: str | None = None,
+    overlap: Overlap = None,
+    allow_prefix: Prefixes = None,
     max_mem: Size = "1GiB",
     threads: int | None = None,
     scratch: Scratch = None,
@@ -199,7 +232,19 @@ def plan(
     if isinstance(source, Layout):
         return Plan._of(_native.Plan(source._grid, np.dtype(dtype).itemsize, chosen))
     into = Place(Storage(".")) if target is None else find(target, storage_options, to_ref, to_commit=True)
-    origin = find(source, storage_options, ref).below(source_path)
+    origin, choices = find_source(
+        source,
+        storage_options,
+        ref,
+        vars=vars,
+        drop_vars=drop_vars,
+        concat=concat,
+        overlap=overlap,
+        allow_prefix=allow_prefix,
+    )
+    origin = origin.below(source_path)
     return Plan._of(
-        Job(origin, into.below(target_path), _scratch(scratch, storage_options), chosen).planned().plan()
+        Job(origin, into.below(target_path), _scratch(scratch, storage_options), chosen, choices)
+        .planned()
+        .plan()
     )

@@ -7,9 +7,11 @@
 mod array;
 mod as_store;
 mod dataset;
+mod files;
 mod history;
 mod select;
 mod split;
+mod variables;
 mod zarr;
 
 pub(crate) use array::reserve;
@@ -18,9 +20,11 @@ pub use array::{
     SourceReader, Values, Visit, sized,
 };
 pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
+pub use files::{FilePlace, Files, OverlapRule, References, format_of};
 pub use history::{ArrayChanges, Changes, History, Since};
 pub use select::Selected;
 pub(crate) use split::{Extent, Overlap, Splitter};
+pub use variables::Variables;
 pub use zarr::{ZarrSource, decode_cost, stamp};
 
 pub use crate::digest::digest;

@@ -5,8 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use icechunk_format::manifest::{Checksum, ChunkPayload, VirtualChunkRef};
+use rechunk::source::References;
 use zarr_array::driver::lock;
-use zarr_array::store::{self, PutMode, Store, copy_object};
+use zarr_array::store::{PutMode, Store, StoreErrorKind, copy_object};
 use zarr_manifest::{Session, StoredValue};
 
 use super::IcechunkOptions;
@@ -16,15 +17,14 @@ use crate::repo::refusal;
 
 pub(super) struct Fetcher<'a> {
     pub(super) source: &'a Source,
-    options: &'a IcechunkOptions,
     copied: Mutex<BTreeMap<ChunkPayload, StoredValue>>,
-    /// The stores of the allowed prefixes, opened when first needed.
-    stores: Mutex<BTreeMap<&'a str, Arc<dyn Store>>>,
+    references: References,
 }
 
 impl<'a> Fetcher<'a> {
     pub(super) fn new(source: &'a Source, options: &'a IcechunkOptions) -> Self {
-        Self { source, options, copied: Mutex::default(), stores: Mutex::default() }
+        let references = References::new(&options.allowed_prefixes, options.storage.clone());
+        Self { source, copied: Mutex::default(), references }
     }
 
     /// The chunks that were copied, and their bytes.
@@ -70,23 +70,13 @@ impl<'a> Fetcher<'a> {
         Ok(())
     }
 
-    /// The store and key of a URL. A store refuses a key with `..`, so none leads out of its prefix.
     fn reach(&self, url: &str) -> Result<(Arc<dyn Store>, String)> {
-        let under = |prefix: &'a String| {
-            Some((prefix.as_str(), url.strip_prefix(prefix.trim_end_matches('/'))?.strip_prefix('/')?))
-        };
-        let Some((prefix, rest)) = self.options.allowed_prefixes.iter().find_map(under) else {
-            let folder = url.rsplit_once('/').map_or(url, |(folder, _)| folder);
-            return Err(refusal(format!(
-                "a virtual chunk lies at {url:?}; if you trust that place, allow it with --allow-prefix {:?}",
-                format!("{folder}/")
-            )));
-        };
-        let mut stores = lock(&self.stores);
-        let store =
-            stores.get(prefix).cloned().map_or_else(|| store::open(prefix, &self.options.storage), Ok)?;
-        stores.insert(prefix, Arc::clone(&store));
-        Ok((store, percent_encoding::percent_decode_str(rest).decode_utf8_lossy().into_owned()))
+        self.references.follow_encoded(url).map_err(|error| match error.kind() {
+            StoreErrorKind::Denied => {
+                refusal(error.message().replacen("it refers to", "a virtual chunk lies at", 1))
+            }
+            _ => error.into(),
+        })
     }
 }
 
