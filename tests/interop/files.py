@@ -102,4 +102,6 @@ def assert_like_xarray(copy, expected, **options):
             found[name] = found[name].variable.copy(data=variable.values)
         elif found[name].dtype.kind == "T":
             found[name] = found[name].variable.copy(data=found[name].values.astype(object))
-    xr.testing.assert_identical(found, expected)
+    # xarray hides these attributes of a Zarr group, though the copy has them.
+    shown = {name: value for name, value in expected.attrs.items() if not name.lower().startswith("_nc")}
+    xr.testing.assert_identical(found, expected.drop_attrs(deep=False).assign_attrs(shown))

@@ -52,9 +52,13 @@ def test_each_series(field, tmp_path, subtests):
     assert len(series) > 1
     for nth, paths in enumerate(series):
         with subtests.test(paths[0].parent.name):
-            copy, dimension, named = tmp_path / f"{nth}.zarr", "time", paths[::-1]
+            copy, named, left_out = tmp_path / f"{nth}.zarr", paths[::-1], []
+            dimension = "t" if paths[0].parent.name == "made" else "time"
             if paths[0].parent.name == "sao-stations-hourly":
                 assert "--concat" in refuse("rechunk", *paths, copy)
                 dimension, named = "report", [*paths, "--concat", "report"]
+                # The first hour has variables that the others lack.
+                left_out = re.search(r'--drop-vars "(.*)"', refuse("rechunk", *named, copy))[1].split(",")
+                named += ["--drop-vars", ",".join(left_out)]
             succeed("rechunk", *named, copy, "--chunks", f"{dimension}=500")
-            assert_like_xarray(copy, opened(paths, dimension))
+            assert_like_xarray(copy, opened(paths, dimension, drop_variables=left_out))

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use glob::{MatchOptions, Pattern};
 use percent_encoding::percent_decode_str;
 use rechunk::source::{FilePlace, format_of};
-use zarr_array::store::{self, Store, StoreError, StoreErrorKind, StoreOptions, join_key};
+use zarr_array::store::{self, LocalStore, Store, StoreError, StoreErrorKind, StoreOptions, join_key};
 use zarr_meta::NodeMetadata;
 use zarr_meta::limits::MAX_DEPTH;
 
@@ -60,15 +60,12 @@ impl<'a> Parts<'a> {
         self.root.contains("://")
     }
 
-    /// The location of the first `count` names.
+    /// The location of the first `count` names; empty for the working folder.
     fn folder(&self, count: usize) -> String {
-        match [self.root, &self.names[..count].join("/"), self.query].concat() {
-            empty if empty.is_empty() => ".".to_owned(),
-            folder => folder,
-        }
+        [self.root, &self.names[..count].join("/"), self.query].concat()
     }
 
-    /// The names from `start` on, as a key.
+    /// Some of the names, as a key.
     fn key(&self, range: std::ops::Range<usize>) -> String {
         let key = self.names[range].join("/");
         let is_encoded = self.is_web || self.root.starts_with("file:");
@@ -92,7 +89,11 @@ impl<'a> Finder<'a> {
         if let Some(store) = self.stores.get(&folder) {
             return Ok(Arc::clone(store));
         }
-        let store = store::open(&folder, self.options)?;
+        // Reached from below, the working folder puts no `./` before the names in messages.
+        let store = match LocalStore::new("_").parent().filter(|_| folder.is_empty()) {
+            Some((working_folder, _)) => working_folder,
+            None => store::open(&folder, self.options)?,
+        };
         Ok(Arc::clone(self.stores.entry(folder).or_insert(store)))
     }
 

@@ -34,7 +34,7 @@ fn a_file_in_place_of_a_store_is_named() {
     dir.write("era5.nc", "CDF");
     dir.write("a/zarr.json", r#"{"zarr_format": 3, "node_type": "group"}"#);
     assert_snapshot!(format!("{}{}", dir.run("info era5.nc").stderr, dir.run("info a/zarr.json").stderr), @r"
-    error: era5.nc: no array or group here; zgrid reads only Zarr, so convert it first
+    error: era5.nc: not a netCDF, HDF5 or kerchunk file: it has the signature of none; check the path, or download it again
     error: a/zarr.json: no array or group here; name the folder, without zarr.json
     ");
 }

@@ -31,9 +31,9 @@ pub(super) fn explain(store: &dyn Store, path: &str) -> Error {
                 None => "it holds no zarr.json, .zarray or .zgroup".to_owned(),
             })
         }
-        _ if OTHER_FORMATS.contains(&extension) => {
-            Some("zgrid reads only Zarr, so convert it first".to_owned())
-        }
+        _ if OTHER_FORMATS.contains(&extension) => Some(
+            "check the path, and note that beside Zarr only netCDF and HDF5 are read, as sources".to_owned(),
+        ),
         _ => similar(store, path).map(|name| format!("did you mean {name:?}?")),
     };
     Error::NotFound { place, hint }

@@ -193,6 +193,10 @@ impl Joined<'_> {
 
     /// The stored elements of a segment.
     fn read(&self, segment: &Segment, part: &Part) -> Result<Vec<u8>> {
+        let labels = self.summaries[segment.file].labels.as_ref();
+        if let Some(stored) = labels.and_then(|labels| labels.stored(&self.path, &segment.steps)) {
+            return Ok(stored.to_vec());
+        }
         let mut region = Region::whole(part.contents.shape()).to_vec();
         region[self.axis] = segment.steps.clone();
         let mut elements = Vec::new();

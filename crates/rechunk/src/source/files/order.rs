@@ -20,8 +20,9 @@ const NAMED_GAPS: usize = 3;
 
 /// A file's coordinate along the join. It is kept as it is stored, which takes a tenth of the memory.
 pub(super) struct Labels {
-    pub(super) place: String,
-    pub(super) stored: Vec<u8>,
+    place: String,
+    path: String,
+    stored: Vec<u8>,
     meaning: Arc<Meaning>,
     /// The steps with the least and the greatest label.
     extremes: [u64; 2],
@@ -55,7 +56,20 @@ impl Labels {
         let extremes = [(0..values.len()).min_by(order), (0..values.len()).max_by(order)];
         let is_disordered = matches!(find_break(&values, 0), Some(Break::Disorder(_)));
         let extremes = extremes.map(|step| step.unwrap_or(0) as u64);
-        Ok(Self { place: file.place.clone(), stored, meaning, extremes, is_disordered })
+        Ok(Self {
+            place: file.place.clone(),
+            path: path.to_owned(),
+            stored,
+            meaning,
+            extremes,
+            is_disordered,
+        })
+    }
+
+    /// The stored elements of some steps, if these are the labels of the variable at `path`.
+    pub(super) fn stored(&self, path: &str, steps: &Range<u64>) -> Option<&[u8]> {
+        let position = |step: u64| step as usize * self.item_size();
+        (path == self.path).then(|| &self.stored[position(steps.start)..position(steps.end)])
     }
 
     fn item_size(&self) -> usize {

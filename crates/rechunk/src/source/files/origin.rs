@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use zarr_array::driver::{Pipeline, lock};
-use zarr_array::store::{Store, StoreError, StoreErrorKind, join_key};
+use zarr_array::store::{ByteRange, Store, StoreError, StoreErrorKind, join_key};
 use zarr_meta::text;
 use zarr_refs::Contents;
 
@@ -27,6 +27,14 @@ impl Stamp {
     }
 
     fn look(store: &Arc<dyn Store>, key: &str) -> Result<Option<Self>> {
+        // A web server tells a file's version only with its bytes.
+        if store.profile().requests > 0 {
+            let reader = store.reader(key)?;
+            reader.read(ByteRange::Span(0..1), &mut Vec::new())?;
+            if let Some(info) = reader.info() {
+                return Ok(Some(Self(stamp(&info))));
+            }
+        }
         Ok(store.stat(key)?.map(|info| Self(stamp(&info))))
     }
 }

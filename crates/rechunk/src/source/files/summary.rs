@@ -22,7 +22,7 @@ pub(super) struct Template<'a> {
     first: &'a Opened,
     dimension: &'a str,
     /// The path of the coordinate that orders the files.
-    pub(super) index: Option<&'a str>,
+    index: Option<&'a str>,
     /// For each of the first file's variables, in their order.
     expected: Vec<Expected>,
 }
@@ -42,7 +42,7 @@ pub(super) struct Summary {
     pub(super) labels: Option<Labels>,
     /// The variables with the dimension, in the order of their paths.
     pub(super) parts: Vec<Part>,
-    /// Whether it had each name that was to be dropped is told by those that it lacked.
+    /// What was to be dropped, but is not in this file.
     pub(super) unmatched: Vec<String>,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Template<'a> {
         Ok(Self { first, dimension, index: index_of(first, dimension), expected })
     }
 
-    /// Whether the variable at `path` is joined, and along which axis.
+    /// For each variable, the axis along which it is joined.
     pub(super) fn axes(&self) -> impl Iterator<Item = Option<usize>> {
         self.expected.iter().map(|expected| expected.axis)
     }
@@ -125,10 +125,12 @@ impl<'a> Template<'a> {
 
     fn check_paths(&self, file: &Opened) -> Result<()> {
         for (lacking, having) in [(file, self.first), (self.first, file)] {
-            if let Some(path) = having.variables.keys().find(|path| !lacking.variables.contains_key(*path)) {
+            let lacked = having.variables.keys().filter(|path| !lacking.variables.contains_key(*path));
+            let names = lacked.map(String::as_str).collect::<Vec<_>>().join(",");
+            if !names.is_empty() {
                 return Err(Error::Invalid(format!(
-                    "{} lacks the variable {path:?}, which {} has; join only files of one dataset, or leave it out \
-                     with --drop-vars {path:?}",
+                    "{} lacks variables that {} has; join only files of one dataset, or leave them out with \
+                     --drop-vars {names:?}",
                     lacking.place, having.place
                 )));
             }
