@@ -106,6 +106,7 @@ impl RemoteStore {
         tag: &str,
     ) -> Result<(), Failure> {
         let found = self.head(path).await?;
+        self.check_fence().await?;
         let is_expected =
             found.as_ref().and_then(|meta| meta.e_tag.as_deref()).is_some_and(|found| bare_tag(found) == tag);
         if is_expected && self.put_if(path, payload, expecting(found)).await?.is_some() {
