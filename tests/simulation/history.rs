@@ -275,7 +275,7 @@ impl History {
         });
         let is_complete = self.medium.past().seen.last().is_some_and(|(_, found)| found.is_some());
         let (kind, may_refuse) = match last.kind {
-            Kind::Update => (Kind::Update, self.was_meddled_with),
+            Kind::Update => (Kind::Update, !is_one_job || self.was_meddled_with),
             Kind::Run(Overwrite) | Kind::Cluster(Overwrite) => (last.kind, false),
             Kind::Export => (Kind::Export, !is_one_job || is_complete || self.was_meddled_with),
             // A finished copy of an older source is not this job's, and a torn record says to start again.

@@ -1,5 +1,6 @@
 //! The command as a user sees it: transcripts of its output and exit status.
 
+mod accounting;
 mod check;
 mod consolidated;
 #[cfg(target_os = "linux")]
@@ -13,6 +14,8 @@ mod info;
 mod kills;
 #[cfg(target_os = "linux")]
 mod memory;
+mod overlap;
+mod ownership;
 mod plan;
 mod read;
 mod rechunk;

@@ -116,6 +116,10 @@ impl Copy<'_> {
         let Some(note) = self.note(&array.path)? else {
             return if store.has_keys(&path)? { Err(self.not_a_copy(&array.path)) } else { Ok(Step::Add) };
         };
+        // A power cut can leave a note empty.
+        if note.is_null() {
+            return Ok(Step::Rewrite(NO_HISTORY));
+        }
         let (ours, since) = (files::note_for(self.history, array, None), self.since(&note, known)?);
         if note["path"] != ours["path"] || matches!(*since, Since::Foreign) {
             return Err(self.not_a_copy(&array.path));
