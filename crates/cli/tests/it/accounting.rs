@@ -46,9 +46,14 @@ fn other_files_are_counted_and_named_or_copied() {
         dir.write(&format!("in/{key}"), key);
     }
     let ran = dir.run("rechunk in out --json");
-    let counts = ["source_documents", "source_objects", "absent_objects", "other_files"].map(|kind| ran.json()[kind].clone());
+    let counts = ["source_documents", "source_objects", "absent_objects", "other_files"]
+        .map(|kind| ran.json()[kind].clone());
     assert_eq!(counts, [2, 3, 1, 3]);
-    assert!(ran.stderr.contains("3 files that are not Zarr (in/ro-crate.json, in/shapes/cells.parquet, in/t/notes.txt)"));
+    assert!(
+        ran.stderr.contains(
+            "3 files that are not Zarr (in/ro-crate.json, in/shapes/cells.parquet, in/t/notes.txt)"
+        )
+    );
     assert!(dir.run("verify in out").stderr.contains("not checked: 3 files"));
 
     assert_eq!(dir.run("rechunk in skipped --other-files skip").stderr, "");
@@ -102,7 +107,7 @@ fn a_plain_chunk_of_the_wrong_length_is_not_moved_undecoded() {
 #[test]
 fn after_a_repair_or_a_change_only_that_part_is_done_again() {
     let dir = with_rows("t");
-    let job = "rechunk in out --chunks 1,2 --max-mem 40 --threads 1";
+    let job = "rechunk in out --chunks 1,2 --max-mem 12 --threads 1";
     let part = |index| dir.run(&format!("{job} --stage 0 --part {index}/4 --json"));
     dir.write("in/t/c/2/0", "bad");
     assert_eq!([0, 1, 2, 3].map(|index| part(index).code.unwrap()), [0, 0, 1, 0]);

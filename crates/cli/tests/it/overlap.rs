@@ -15,12 +15,18 @@ fn pairs_leave_no_damage(place: &str, options: &str) {
     builder.create(dir.store("in"), "").unwrap().write(.., &Vec::from_iter(1..=16 * 96 * 96_u32)).unwrap();
     for nth in cases(8) {
         let shards = ["", "--shards 4,96,96"][nth as usize % 2];
-        let flags = [["--resume"; 2], ["--overwrite"; 2], ["--resume", "--overwrite"], ["--stage 0 --part 0/1"; 2]];
+        let flags =
+            [["--resume"; 2], ["--overwrite"; 2], ["--resume", "--overwrite"], ["--stage 0 --part 0/1"; 2]];
         let (both, flags) = (format!("in {place}{nth} {options}"), flags[nth as usize / 2 % 4]);
         let job = format!("rechunk {both} --chunks 2,48,48 {shards} --codec gzip:1");
         let start = |flag| {
             let line = format!("{job} {flag}");
-            dir.command().args(line.split_whitespace()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+            dir.command()
+                .args(line.split_whitespace())
+                .stdout(Stdio::null())
+                .stderr(Stdio::piped())
+                .spawn()
+                .unwrap()
         };
         let ended = flags.map(start).map(|child| child.wait_with_output().unwrap());
         let told = ended.each_ref().map(|output| String::from_utf8_lossy(&output.stderr).into_owned());

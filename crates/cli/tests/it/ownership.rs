@@ -9,7 +9,7 @@ use zgrid_testkit::{Mishap, Server, s3_place};
 use crate::accounting::with_rows;
 use crate::harness::Dir;
 
-const JOB: &str = "rechunk in/t out --chunks 1,2 --max-mem 40";
+const JOB: &str = "rechunk in/t out --chunks 1,2 --max-mem 12";
 
 fn values(dir: &Dir, name: &str) -> Vec<u8> {
     Array::open(dir.store(name), "").unwrap().read(..).unwrap()
@@ -83,7 +83,8 @@ fn a_stopped_export_is_run_again() {
     let dir = with_rows("t");
     dir.run("repo import in repo").ok();
     let folder = dir.store("out");
-    let session = grid_introspect::repo::Repository::open(dir.store("repo")).unwrap().readonly_session("main").unwrap();
+    let session =
+        grid_introspect::repo::Repository::open(dir.store("repo")).unwrap().readonly_session("main").unwrap();
     let failing = zgrid_testkit::FaultyStore::new(folder.clone());
     failing.fail_when(|call| call.key == "t/c/2/0");
     let source = grid_introspect::Node::open(session.store(), "").unwrap();
@@ -110,7 +111,10 @@ fn a_bucket_without_conditional_writes_is_written_and_replaced() {
     let rest = format!("{} {}", place.location, bucket_options(&place, &proxy.url()));
     dir.run(&format!("rechunk in {rest} --chunks 2,2")).ok();
     let ran = dir.run(&format!("rechunk in {rest} --chunks 4,1 --overwrite"));
-    assert!(ran.code == Some(0) && ran.stderr.contains("is deleted before its replacement is written"), "{ran}");
+    assert!(
+        ran.code == Some(0) && ran.stderr.contains("is deleted before its replacement is written"),
+        "{ran}"
+    );
     dir.run(&format!("verify in {rest}")).ok();
 
     // The old target goes only once the source has been sampled.
