@@ -35,7 +35,7 @@ pub(crate) struct Args {
     #[arg(
         long,
         value_name = "SHAPE",
-        conflicts_with = "locations",
+        conflicts_with_all = ["locations", "append"],
         requires = "from",
         help_heading = "Without a store"
     )]
@@ -176,6 +176,9 @@ fn larger_limits(plan: &Plan, read_once: u64) -> Outcome<Vec<Plan>> {
 fn overview(plan: &Plan) -> Table {
     let mut table = Table::with_numbers([]);
     table.field("strategy", format_args!("{}: {}", plan.strategy(), plan.reason()));
+    if let Some(appended) = plan.appended() {
+        table.field("append", appended);
+    }
     if let Some((source, target)) = plan.layouts() {
         table.field(
             "array",

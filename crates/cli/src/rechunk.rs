@@ -12,6 +12,7 @@ use crate::rechunk_args::{JobArgs, SPEC_HELP};
 const EXAMPLES: &str = "\
 Examples:
   zgrid rechunk 'daily/*.nc' week.zarr --chunks time=-1,lat=6 --vars t2m
+  zgrid rechunk today.zarr archive.zarr --append time --chunks time=720
   zgrid rechunk maps.zarr series.zarr --chunks time=-1,lat=16,lon=32
   zgrid rechunk maps.zarr s3://bucket/series.zarr --chunks auto --resume
   zgrid rechunk image.zarr sharded.zarr --chunks 32,32,32 --shards 256,256,256
@@ -32,7 +33,7 @@ pub(crate) struct Args {
     job: JobArgs,
 
     /// Replace the Zarr node or the unfinished job at DST
-    #[arg(long, conflicts_with_all = ["resume", "part", "finish"], help_heading = "Target")]
+    #[arg(long, conflicts_with_all = ["resume", "part", "finish", "append"], help_heading = "Target")]
     overwrite: bool,
 
     /// Go on with this job where it stopped, or start it if it hasn't been
@@ -40,7 +41,7 @@ pub(crate) struct Args {
     resume: bool,
 
     /// Rewrite only what has changed in the source's repository since DST was made
-    #[arg(long, conflicts_with_all = ["overwrite", "resume", "part", "finish"], requires = "grid", help_heading = "Target")]
+    #[arg(long, conflicts_with_all = ["overwrite", "resume", "part", "finish", "append"], requires = "grid", help_heading = "Target")]
     update: bool,
 
     /// Run only part I of N of a stage, where I starts at 0
@@ -86,7 +87,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     output::warn(known);
     let cure = match part {
         Some(_) => "This part is unfinished, and may be run again.",
-        None if args.update || args.finish || rechunk.session().is_some() => {
+        None if args.update || args.finish || args.job.append.is_some() || rechunk.session().is_some() => {
             "To go on, run the same command."
         }
         None => "The target is unfinished. To go on, run the same command with --resume.",
@@ -129,6 +130,9 @@ pub(crate) fn run(args: Args) -> Outcome {
 
 fn summary(report: &Report) -> String {
     let (plan, seconds) = (&report.plan, report.elapsed.as_secs_f64());
+    if let Some(appended) = plan.appended() {
+        return format!("Appended {appended}, in {seconds:.2} s: {}", counts(report));
+    }
     let arrays = if plan.arrays().len() == 1 {
         String::new()
     } else {

@@ -40,6 +40,10 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "SELECTION", allow_hyphen_values = true, help_heading = "Target")]
     pub(crate) select: Option<Selection>,
 
+    /// Add SRC to the end of DST along this dimension; DST keeps its layout, and is made if it is missing
+    #[arg(long, value_name = "DIM", help_heading = "Target")]
+    pub(crate) append: Option<String>,
+
     /// What to do with files in the source that are not Zarr [default: leave them out, with a warning]
     #[arg(long, value_name = "copy|skip", help_heading = "Target")]
     other_files: Option<OtherFiles>,
@@ -110,6 +114,7 @@ impl JobArgs {
         options = self.shards.clone().into_iter().fold(options, Options::shards);
         options = self.codec.clone().into_iter().map(|codecs| codecs.0).fold(options, Options::codecs);
         options = self.select.iter().fold(options, Options::select);
+        options = self.append.iter().fold(options, Options::append);
         options = self.threads.into_iter().map(usize::from).fold(options, Options::threads);
         options = self.max_scratch.into_iter().fold(options, Options::max_scratch);
         if let Some(scratch) = &self.scratch {

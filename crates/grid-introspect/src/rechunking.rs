@@ -61,12 +61,16 @@ impl Rechunk {
             plain.extend(scratch.map(|scratch| (scratch.clone(), String::new())));
             plain.iter().try_for_each(|(store, path)| check_apart(&**store, path, &**home))?;
         }
-        let commit = target.session.clone().map(|session| {
+        if let Some(session) = &target.session {
             session.set_memory(session_memory(max_mem));
-            let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));
-            (session, format!("Rechunk {}{version} to /{}", dataset.origin.describe(""), target.path))
-        });
+        }
+        let from = dataset.origin.describe("");
         let job = Job::from_source(dataset, target.store, &target.path, options)?;
+        let commit = target.session.map(|session| {
+            let verb = if job.plan().appended().is_some() { "Append" } else { "Rechunk" };
+            let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));
+            (session, format!("{verb} {from}{version} to /{}", target.path))
+        });
         Ok(Self { job, commit, committed: OnceLock::new() })
     }
 

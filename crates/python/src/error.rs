@@ -42,6 +42,7 @@ const SPELLINGS: &[(&str, &str)] = &[
     (" --overwrite", " overwrite=True"),
     (" --update", " update=True"),
     (" --resume", " resume=True"),
+    (" --append", " append="),
     (" --chunks", " chunks="),
     (" --shards", " shards="),
     (" --codec", " codec="),

@@ -82,6 +82,7 @@ struct Settings {
     threads: Option<usize>,
     overwrite: bool,
     resume: bool,
+    append: Option<String>,
     other_files: String,
 }
 
@@ -111,6 +112,7 @@ impl Options {
             .transpose()?
             .into_iter()
             .fold(options, O::codecs);
+        options = settings.append.into_iter().fold(options, O::append);
         options = settings.threads.into_iter().fold(options, O::threads);
         Ok(Self(scratch.map(|store| store.0.clone()).into_iter().fold(options, O::scratch)))
     }

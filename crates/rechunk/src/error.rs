@@ -98,5 +98,12 @@ impl From<zarr_array::store::StoreError> for Error {
     }
 }
 
+#[cfg(feature = "engine")]
+impl From<zarr_dataset::Error> for Error {
+    fn from(error: zarr_dataset::Error) -> Self {
+        Self::Invalid(error.to_string())
+    }
+}
+
 /// A result with this crate's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;

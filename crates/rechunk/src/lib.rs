@@ -20,6 +20,8 @@
 //! # Ok::<(), rechunk::Error>(())
 //! ```
 
+#[cfg(feature = "engine")]
+mod append;
 mod compat;
 #[cfg(feature = "engine")]
 #[doc(hidden)]
@@ -49,7 +51,7 @@ pub use compat::rechunkit as planning;
 pub use error::{Error, Result};
 #[cfg(feature = "engine")]
 pub use job::{Job, Part, Progress, Report, Ticket};
-pub use plan::{DEFAULT_MAX_MEM, Plan, Step, Strategy};
+pub use plan::{Appended, DEFAULT_MAX_MEM, Plan, Step, Strategy};
 pub use spec::{AxisChunks, ChunkSpec};
 #[cfg(feature = "engine")]
 pub use spec::{IfExists, Options, OtherFiles};

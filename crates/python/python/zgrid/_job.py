@@ -28,6 +28,7 @@ def settings(
     threads: int | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    append: str | None = None,
     other_files: str = "warn",
 ) -> dict[str, Any]:
     """The arguments of `rechunk`, as the native module takes them."""
@@ -46,6 +47,7 @@ def settings(
         "threads": threads,
         "overwrite": overwrite,
         "resume": resume,
+        "append": append,
         "other_files": other_files,
     }
 

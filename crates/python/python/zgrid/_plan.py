@@ -70,6 +70,12 @@ class Plan(_Table):
         """The least `max_mem` at which no source chunk is read twice, without scratch."""
         return self._inner.read_once_bytes()
 
+    @property
+    def appended(self) -> dict[str, Any] | None:
+        """Of an append, its `dimension`, and the steps that were `stored`, are `added` and are `repeated`."""
+        appended: dict[str, Any] | None = self.to_dict().get("appended")
+        return appended
+
     def with_max_mem(self, max_mem: Size) -> "Plan":
         """The plan of the same job under another limit."""
         return self._of(self._inner.with_max_mem(size(max_mem, "max_mem")))

@@ -53,6 +53,7 @@ def rechunk(
     overwrite: bool = False,
     resume: bool = False,
     update: bool = False,
+    append: str | None = None,
     other_files: Literal["warn", "skip", "copy"] = "warn",
     source_path: str = "",
     target_path: str = "",
@@ -92,6 +93,8 @@ def rechunk(
         resume: Whether to go on with this same job where it stopped.
         update: Whether to rewrite only what has changed in the source's repository since the target was
             copied from it. It needs `chunks` or `shards`, and runs on this machine.
+        append: The dimension along which to add the source to the end of the target, which keeps its layout,
+            and is made if it is missing. Steps that it has already are compared. It runs on this machine.
         other_files: What to do with files in the source that are no part of a Zarr node.
         source_path: The node's path below `source`.
         target_path: The node's path below `target`.
@@ -114,6 +117,10 @@ def rechunk(
         raise InvalidError("`parts` is the number of tasks on a cluster, 1 or more; give it with a `client`")
     if update and ((chunks is None and shards is None) or overwrite or resume or client is not None):
         raise InvalidError("update=True needs chunks or shards, and takes no overwrite, resume or client")
+    if append is not None and (overwrite or update or client is not None):
+        raise InvalidError(
+            "append= keeps the target and runs on this machine; it takes no overwrite, update or client"
+        )
     chosen = settings(
         chunks=chunks,
         shards=shards,
@@ -125,6 +132,7 @@ def rechunk(
         threads=1 if threads is None and client is not None else threads,
         overwrite=overwrite,
         resume=resume or update,
+        append=append,
         other_files=other_files,
     )
     # The target comes first: a commit in between is then a conflict, rather than silently overwritten.
@@ -156,7 +164,7 @@ def rechunk(
     if session and fork:
         session._writable().merge([fork._inner])
     if session and into.owns_session and session.has_uncommitted_changes:
-        message = message or f"Rechunk into /{into.path}"
+        message = message or f"{'Rechunk' if append is None else 'Append'} into /{into.path}"
         report = replace(report, snapshot_id=session.commit(message, rebase_with=ConflictDetector()))
     for warning in report.plan.warnings:
         warnings.warn(warning, stacklevel=2)
@@ -174,7 +182,7 @@ def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, upd
             try:
                 followed, counted = planned.run(None, update, meter)
             except BaseException as error:
-                if planned.can_resume() and not update:
+                if planned.can_resume() and not update and job.settings["append"] is None:
                     error.add_note("The target is unfinished. To go on, make the same call with resume=True.")
                 raise
             report = Report._of(followed, json.loads(counted))
@@ -201,6 +209,7 @@ def plan(
     threads: int | None = None,
     scratch: Scratch = None,
     max_scratch: Size | None = None,
+    append: str | None = None,
     source_path: str = "",
     target_path: str = "",
     ref: str | None = None,
@@ -226,6 +235,7 @@ def plan(
         max_mem=max_mem,
         max_scratch=max_scratch,
         threads=threads,
+        append=append,
     )
     if isinstance(source, Layout) != (dtype is not None):
         raise TypeError("plan() takes a `dtype` with a Layout, and only then")

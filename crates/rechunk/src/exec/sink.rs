@@ -35,7 +35,16 @@ impl Sink<'_> {
         batch: &Batch<'_>,
         worker: &mut Worker<'_>,
     ) -> Result<()> {
-        let (stored, heap, output) = (&self.target.stored, buffers.take_heap(batch), &mut worker.output);
+        let (stored, mut heap) = (&self.target.stored, buffers.take_heap(batch));
+        if let Some(border) = &self.target.border {
+            // SAFETY: the caller's promise, and each chunk is asked for once.
+            let buffer_of = |chunk: &[u64]| unsafe {
+                let bytes = buffers.chunk(batch, chunk, &stored.chunk_shape(chunk));
+                bytes.slice_mut(0..bytes.len())
+            };
+            border.merge(&batch.chunks, buffer_of, &mut heap, worker)?;
+        }
+        let output = &mut worker.output;
         // SAFETY: the caller's promise.
         let elements_of = |chunk: &[u64], shape: &[u64]| unsafe {
             let bytes = buffers.chunk(batch, chunk, shape);
@@ -170,8 +179,11 @@ impl Sink<'_> {
         for_each_index(&batch.chunks, |chunk| self.put(batch.task, chunk, all.next().flatten()))
     }
 
-    pub(super) fn finish(&self, shard: &Shard<'_>) -> Result<()> {
-        let writer = lock(&shard.writer).take().ok_or_else(|| self.finished_early(shard))?;
+    pub(super) fn finish(&self, shard: &Shard<'_>, worker: &mut Worker<'_>) -> Result<()> {
+        let mut writer = lock(&shard.writer).take().ok_or_else(|| self.finished_early(shard))?;
+        if let Some(border) = &self.target.border {
+            border.move_kept(&shard.object, &mut writer, worker)?;
+        }
         match writer.finish()? {
             Some(info) => self.note(shard.task, &shard.object, &info),
             None => self.put(shard.task, &shard.object, None)?,

@@ -166,7 +166,7 @@ impl<'a> Sweeper<'a> {
                 Work::Read(read, touched) => self.read(&read, &touched, worker)?,
                 Work::Write(batch) => self.write(&batch, worker)?,
                 Work::Finish(shard) => {
-                    self.sink.finish(&shard)?;
+                    self.sink.finish(&shard, worker)?;
                     self.scheduler.finished(&shard);
                 }
             }

@@ -5,7 +5,8 @@ use zarr_array::store::Profile;
 
 use crate::plan::{AxisPartition, IoCost, PlanInput};
 use crate::source::{ElementForm, ReadCosts};
-use crate::spec::ArraySpec;
+use crate::spec::{ArraySpec, Tail};
+use crate::target::Border;
 
 /// Decoded bytes worth one item of work: on a local disk, where they should stay in a core's cache; and for
 /// inner chunks of remote shards, which share a request.
@@ -48,12 +49,19 @@ pub(super) fn plan_input(
     input.slabs = costs.slabs;
     input.read = reading(&input, &costs, grid.shards.is_some());
     input.write = writing(&input, target, array.checks_values);
+    if array.tail.as_ref().is_some_and(Tail::has_border) {
+        Border::add_costs(target, &mut input);
+    }
     let to = target.store().profile();
     if let Some(shards) = &input.shards {
         let chunk = input.bytes_of(&input.chunks);
         let encoded = target.chain().max_encoded_len(&target.chunks().max_chunk_shape()).unwrap_or(chunk);
         let whole = encoded.saturating_mul(input.bytes_of(shards) / chunk.max(1));
         input.open_shard = 2 * target.index_bytes() + whole.min(to.writer_buffer);
+        // Only an append meets a shard whose index comes first. It is held until it is whole.
+        if target.sharding().is_some_and(|sharding| sharding.index_at_start()) {
+            input.open_shard = input.open_shard.saturating_add(whole.saturating_mul(2));
+        }
         input.shard_ahead = if to.requests > 0 { whole.saturating_sub(to.writer_buffer) } else { 0 };
     }
     input.scratch = IoCost {

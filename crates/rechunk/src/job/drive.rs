@@ -55,6 +55,7 @@ impl Job {
         ticket: Option<&str>,
         progress: &mut ProgressHook<'_>,
     ) -> Result<Report> {
+        self.refuse_append_in_parts()?;
         let started = Instant::now();
         if ticket == Some("") {
             return Ok(self.idle_report(started));

@@ -27,6 +27,7 @@ pub use self::report::{Progress, Report};
 pub(crate) use self::run::Changed;
 pub(crate) use self::supervise::ProgressHook;
 use crate::Result;
+use crate::append::{Append, Appending};
 use crate::plan::{Plan, Request};
 use crate::scratch::ScratchPlace;
 use crate::source::{Dataset, History, Origin};
@@ -61,6 +62,7 @@ pub struct Job {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) path: String,
     pub(crate) target: Box<dyn Target>,
+    pub(crate) append: Option<Append>,
     /// Each array at its final place.
     stored: Vec<StoredArray>,
     scratch: ScratchPlace,
@@ -80,27 +82,40 @@ impl Job {
 
     /// As [`new`](Self::new), from any kind of source.
     #[doc(hidden)]
-    pub fn from_source(source: Dataset, store: Arc<dyn Store>, path: &str, options: Options) -> Result<Self> {
+    pub fn from_source(
+        source: Dataset,
+        store: Arc<dyn Store>,
+        path: &str,
+        mut options: Options,
+    ) -> Result<Self> {
         let Dataset { nodes, origin, history, mut warnings } = source;
         let path = path.trim_matches('/').to_owned();
         let scratch = ScratchPlace::new(options.scratch.clone(), &*store, &path);
         let target = target::at(store.clone(), &path, scratch.clone());
-        let spec = Spec::resolve(nodes, &*origin, &options, target.is_plain())?;
+        let appending = Appending::begin((&store, &path), &*target, &mut options)?;
+        let mut spec = Spec::resolve(nodes, &*origin, &options, target.is_plain())?;
+        let append = appending.map(|appending| appending.aim(&mut spec, &origin, &options)).transpose()?;
+        // A target that grows is a copy of no one snapshot.
+        let history = history.filter(|_| append.is_none());
         let stored = spec.arrays.iter().map(|array| {
             let open = if array.keeps_chunks { StoredArray::undecoded } else { StoredArray::new };
-            open(store.clone(), &join_key(&path, &array.path), &array.target)
+            let stored = open(store.clone(), &join_key(&path, &array.path), &array.target)?;
+            Ok(array
+                .tail
+                .iter()
+                .fold(stored, |stored, tail| stored.starting_at(tail.axis, tail.first_object())))
         });
-        let stored = stored.collect::<Result<Vec<_>, _>>()?;
+        let stored = stored.collect::<Result<Vec<_>>>()?;
 
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);
         let max_scratch = options.max_scratch.min(scratch.room());
-        let plan = Plan::new(spec.arrays.iter().zip(&stored).map(|(array, stored)| {
+        let mut plan = Plan::new(spec.arrays.iter().zip(&stored).map(|(array, stored)| {
             let request = Request {
                 path: array.path.clone(),
                 place: origin.describe(""),
                 selection: array.selection.clone(),
                 source: array.original.layout().clone(),
-                target: array.target.layout().clone(),
+                target: array.tail.as_ref().map_or(&array.target, |tail| &tail.whole).layout().clone(),
                 input: costs::plan_input(array, stored, scratch.store.profile(), threads),
                 max_mem: options.max_mem,
                 max_scratch,
@@ -108,6 +123,7 @@ impl Job {
             request.plan()
         }))?;
 
+        plan.appended = append.as_ref().map(|append| append.summary.clone());
         warnings.extend_from_slice(&spec.warnings);
         warnings.extend(files::warning(&origin.inventory().other_files, options.other_files)?);
         let mut can_stage = store.can_rename();
@@ -140,6 +156,7 @@ impl Job {
             store,
             path,
             target,
+            append,
             stored,
             scratch,
             can_stage,
@@ -168,7 +185,10 @@ impl Job {
     /// # Errors
     /// As `run`, and [`Error::Cancelled`](crate::Error::Cancelled) soon after `progress` breaks.
     pub fn run_with(&self, mut progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
-        self.run_whole(self.options.if_exists, &mut progress)
+        match &self.append {
+            Some(append) => append.run(self, &mut progress),
+            None => self.run_whole(self.options.if_exists, &mut progress),
+        }
     }
 
     /// Whether the last run or part on this value failed after it had claimed a target that can be resumed.
@@ -182,6 +202,7 @@ impl Job {
     /// # Errors
     /// As [`run`](Self::run) before it writes.
     pub fn start(&self) -> Result<Ticket> {
+        self.refuse_append_in_parts()?;
         let Some(claim) = self.claim(Role::Start, self.options.if_exists, None)? else {
             return Ok(Ticket { text: String::new(), stages: 0 });
         };

@@ -1,16 +1,15 @@
 //! What a job finds out about a node that is at its target already.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use zarr_array::Node;
 use zarr_array::driver::Pipeline;
 use zarr_array::store::Store;
 use zarr_array::verify::Verifier;
-use zarr_meta::{NodeMetadata, Region};
+use zarr_meta::Region;
 
 use crate::Result;
-use crate::source::{Dataset, Opening, Origin, SourceNode};
+use crate::source::{Opening, Origin};
 use crate::spec::{ArraySpec, Spec};
 use crate::target::has_metadata;
 
@@ -75,17 +74,7 @@ pub(super) fn holds_result(
     if !has_metadata(&**store, path, &spec.nodes)? {
         return Ok(false);
     }
-    let mut nodes = BTreeMap::new();
-    for (below, node) in &spec.nodes {
-        if let NodeMetadata::Group(group) = node {
-            nodes.insert(below.clone(), Ok(SourceNode::Group(group.clone())));
-        }
-    }
-    nodes.extend(
-        spec.arrays.iter().map(|array| (array.path.clone(), Ok(SourceNode::Array(array.source.clone())))),
-    );
-    let wanted =
-        Dataset { nodes, origin: origin.clone(), history: None, warnings: Vec::new() }.into_node()?;
+    let wanted = spec.values(origin).into_node()?;
     let found = Node::open(store.clone(), path)?;
     Ok(Verifier::new().max_mem(max_mem / 2).compare(&wanted, &found, drop)?.findings == 0)
 }

@@ -18,7 +18,7 @@ use crate::plan::{ChunkSet, Load, Plan, PlanInput, Schedule};
 use crate::scratch::{Scratch, ScratchPlace};
 use crate::source::{Inventory, Opening, SourceReader};
 use crate::spec::ArraySpec;
-use crate::target::{ArrayTarget, Claim, Marker, TaskLog};
+use crate::target::{ArrayTarget, Border, Claim, Marker, TaskLog};
 use crate::{Error, Result};
 
 /// An array of a job that has elements.
@@ -140,11 +140,13 @@ impl Run<'_> {
                         let (store, mode) =
                             self.claim.chunk_store(member.nth, source.version(&opening.region))?;
                         let stored = member.stored.in_store(store, &self.claim.key(&member.spec.path));
+                        let border = Border::of(member.spec, &stored, opening.chunk_limit)?;
                         none.insert(ArrayTarget {
                             stored,
                             mode,
                             only: opening.only.clone(),
                             leftovers: leftovers.clone(),
+                            border,
                         })
                     }
                 };

@@ -13,6 +13,7 @@
 
 #![cfg_attr(not(feature = "engine"), allow(dead_code, reason = "the engine reads the rest of a schedule"))]
 
+mod appended;
 mod array;
 mod chunk_set;
 mod cuts;
@@ -30,6 +31,7 @@ mod summary;
 mod two_pass;
 mod walk;
 
+pub use appended::Appended;
 pub use array::Strategy;
 pub use steps::Step;
 pub use summary::{DEFAULT_MAX_MEM, Plan};
@@ -45,7 +47,7 @@ pub(crate) use {
     partition::AxisPartition,
     schedule::Schedule,
     summary::count,
-    walk::{Boxes, boxes_of, linear, overlap, unravel, volume},
+    walk::{Boxes, boxes_of, counts_within, linear, overlap, unravel, volume},
 };
 #[cfg(feature = "engine")]
 pub use {chunk_set::ChunkSet, input::Slabs};

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zarr_meta::json::{Value, json};
 use zarr_meta::{ChunkLayout, Region};
 
+use super::appended::Appended;
 use super::array::{ArrayPlan, Request, Strategy};
 use super::input::PlanInput;
 use super::load::Load;
@@ -22,6 +23,7 @@ pub const DEFAULT_MAX_MEM: u64 = 1 << 30;
 pub struct Plan {
     pub(crate) arrays: Vec<Arc<ArrayPlan>>,
     warnings: Vec<String>,
+    pub(crate) appended: Option<Appended>,
 }
 
 impl Plan {
@@ -65,7 +67,7 @@ impl Plan {
     }
 
     fn of(arrays: Vec<Arc<ArrayPlan>>) -> Self {
-        Self { arrays, warnings: Vec::new() }
+        Self { arrays, warnings: Vec::new(), appended: None }
     }
 
     /// What the user should know of the target, though it is no error: a sentence each, with its cure.
@@ -80,13 +82,19 @@ impl Plan {
         self
     }
 
+    /// What an append adds. Its other figures are then upper bounds: they count all of each chunk or shard that the
+    /// source's steps touch, as if the source gave it.
+    pub fn appended(&self) -> Option<&Appended> {
+        self.appended.as_ref()
+    }
+
     /// The same job under another memory limit.
     ///
     /// # Errors
     /// If no plan fits.
     pub fn with_max_mem(&self, max_mem: u64) -> Result<Self> {
         Self::new(self.requests().map(|request| Request { max_mem, ..request.clone() }.plan()))
-            .map(|plan| plan.with_warnings(&self.warnings))
+            .map(|plan| Self { arrays: plan.arrays, ..self.clone() })
     }
 
     /// Each array's path within the source, and its own plan.
@@ -198,6 +206,9 @@ impl Plan {
             object
         };
         object["warnings"] = json!(self.warnings);
+        if let Some(appended) = &self.appended {
+            object["appended"] = appended.to_json();
+        }
         object["arrays"] = self.arrays().map(array).collect();
         object
     }

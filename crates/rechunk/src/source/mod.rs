@@ -6,9 +6,11 @@
 
 mod array;
 mod as_store;
+mod converted;
 mod dataset;
 mod files;
 mod history;
+mod padded;
 mod select;
 mod split;
 mod variables;
@@ -19,9 +21,11 @@ pub use array::{
     ArraySource, DecodedBox, ElementForm, Fetched, Inventory, Opening, RawChunks, ReadCosts, SourceGrid,
     SourceReader, Values, Visit, sized,
 };
+pub(crate) use converted::Converted;
 pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
 pub use files::{FilePlace, Files, OverlapRule, References, format_of};
 pub use history::{ArrayChanges, Changes, History, Since};
+pub(crate) use padded::Padded;
 pub use select::Selected;
 pub(crate) use split::{Extent, Overlap, Splitter};
 pub use variables::Variables;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use zarr_meta::{ArrayMetadata, NodeMetadata, Region};
 
+use super::Tail;
 use crate::source::ArraySource;
 
 /// Nodes by relative path, each before those below it.
@@ -25,6 +26,8 @@ pub(crate) struct ArraySpec {
     pub(crate) checks_values: bool,
     /// Whether its values are computed from other arrays, so that its own history says nothing of them.
     pub(crate) is_derived: bool,
+    /// In an append, where the target lies in the stored array.
+    pub(crate) tail: Option<Tail>,
 }
 
 impl ArraySpec {

@@ -13,6 +13,8 @@ use crate::{Error, Result};
 const AUTO_CHUNK_BYTES: u64 = 1 << 21;
 /// Few objects, each still cheap to write again.
 const AUTO_SHARD_BYTES: u64 = 1 << 28;
+/// The length that `auto` plans for on an axis that appends will lengthen: some years of days, or weeks of hours.
+const GROWN_LENGTH: u64 = 1024;
 /// A guess at one element of text: a short label and its length.
 const VARIABLE_ITEM_BYTES: usize = 32;
 
@@ -51,7 +53,7 @@ pub(crate) fn target_layout(
     chunks: Option<&ChunkSpec>,
     shards: Option<&ChunkSpec>,
 ) -> Result<ChunkLayout> {
-    Ok(layouts(&[("", source, region)], chunks, shards, false)?.remove(0))
+    Ok(layouts(&[("", source, region)], chunks, shards, false, None)?.remove(0))
 }
 
 /// The layouts of copies of a group's arrays, in order.
@@ -63,8 +65,9 @@ pub(crate) fn target_layouts(
     arrays: &[Member<'_>],
     chunks: Option<&ChunkSpec>,
     shards: Option<&ChunkSpec>,
+    growing: Option<&str>,
 ) -> Result<Vec<ChunkLayout>> {
-    layouts(arrays, chunks, shards, true)
+    layouts(arrays, chunks, shards, true, growing)
 }
 
 fn layouts(
@@ -72,14 +75,17 @@ fn layouts(
     chunks: Option<&ChunkSpec>,
     shards: Option<&ChunkSpec>,
     in_group: bool,
+    growing: Option<&str>,
 ) -> Result<Vec<ChunkLayout>> {
     let keep = ChunkSpec(Form::Named(Vec::new()));
     let chunks = Request::new(chunks.unwrap_or(&keep), "chunks", arrays, in_group)?;
     let shards = shards.map(|spec| Request::new(spec, "shards", arrays, in_group)).transpose()?;
     let layout = |&(path, source, region): &Member<'_>| {
-        Target { source, region, in_group }.layout(&chunks, shards.as_ref()).map_err(|error| match in_group {
-            true => Error::Invalid(format!("array {path:?}: {error}")),
-            false => error,
+        Target { source, region, in_group, growing }.layout(&chunks, shards.as_ref()).map_err(|error| {
+            match in_group {
+                true => Error::Invalid(format!("array {path:?}: {error}")),
+                false => error,
+            }
         })
     };
     arrays.iter().map(layout).collect()
@@ -157,6 +163,8 @@ struct Target<'a> {
     source: &'a ArrayMetadata,
     region: &'a Region,
     in_group: bool,
+    /// The dimension that appends will lengthen.
+    growing: Option<&'a str>,
 }
 
 impl Target<'_> {
@@ -207,9 +215,13 @@ impl Target<'_> {
         self.region[i].end.saturating_sub(self.region[i].start)
     }
 
-    /// An empty axis is waiting for appends, so it takes what is asked for.
+    /// An axis that is empty or growing is waiting for appends, so it takes what is asked for.
     fn clips(&self, i: usize) -> bool {
-        self.in_group && self.length(i) > 0
+        self.in_group && self.length(i) > 0 && !self.grows(i)
+    }
+
+    fn grows(&self, i: usize) -> bool {
+        self.growing.is_some() && self.source.dimension_names()[i] == self.growing
     }
 
     fn chunk_axis(&self, i: usize, asked: &AxisChunks) -> Result<GridAxis> {
@@ -259,7 +271,8 @@ impl Target<'_> {
         let free: Vec<_> = (0..axes.len()).filter(|&i| *asked[i] == AxisChunks::Auto).collect();
         let item = self.source.data_type().size().unwrap_or(VARIABLE_ITEM_BYTES) as u64;
         let smallest = axes.iter().map(GridAxis::max_edge).fold(item, u64::saturating_mul);
-        let counts: Vec<_> = free.iter().map(|&i| axes[i].chunk_count()).collect();
+        let least = |i: usize| if self.grows(i) { GROWN_LENGTH.div_ceil(unit[i]) } else { 0 };
+        let counts: Vec<_> = free.iter().map(|&i| axes[i].chunk_count().max(least(i))).collect();
         for (&i, count) in free.iter().zip(guess_chunk_shape(&counts, smallest, bytes)) {
             axes[i] = GridAxis::uniform(self.length(i), count * unit[i])?;
         }

@@ -13,6 +13,10 @@ mod nodes;
 #[cfg(feature = "engine")]
 mod options;
 mod parse;
+#[cfg(feature = "engine")]
+mod result;
+#[cfg(feature = "engine")]
+mod tail;
 #[cfg(test)]
 mod tests;
 #[cfg(feature = "engine")]
@@ -33,6 +37,7 @@ pub use options::{IfExists, Options, OtherFiles};
 pub(crate) use {
     array::{ArraySpec, Nodes},
     nodes::Spec,
+    tail::Tail,
 };
 
 /// How to cut one axis.

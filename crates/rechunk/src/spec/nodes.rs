@@ -85,7 +85,7 @@ fn array_specs(
     let (chunks, shards) = (options.chunks.as_ref(), options.shards.as_ref());
     let layouts = match members[..] {
         [(_, array, region)] if !is_group => vec![target_layout(array, region, chunks, shards)?],
-        _ => target_layouts(&members, chunks, shards)?,
+        _ => target_layouts(&members, chunks, shards, options.append.as_deref())?,
     };
     let boxes =
         members.iter().zip(&layouts).map(|(&(path, _, selection), layout)| (path, (selection, layout)));
@@ -117,6 +117,7 @@ fn array_specs(
             keeps_chunks,
             checks_values: is_lossy && options.codecs.is_none(),
             is_derived: false,
+            tail: None,
         });
     }
     Ok((specs, changes))

@@ -64,6 +64,7 @@ pub struct Options {
     pub(crate) threads: Option<usize>,
     pub(crate) scratch: Option<Arc<dyn Store>>,
     pub(crate) if_exists: IfExists,
+    pub(crate) append: Option<String>,
     pub(crate) other_files: OtherFiles,
     pub(crate) source_version: Option<String>,
 }
@@ -81,6 +82,7 @@ impl Default for Options {
             threads: None,
             scratch: None,
             if_exists: IfExists::Refuse,
+            append: None,
             other_files: OtherFiles::Warn,
             source_version: None,
         }
@@ -144,6 +146,12 @@ impl Options {
     /// What to do when something is already at the target.
     pub fn if_exists(self, if_exists: IfExists) -> Self {
         Self { if_exists, ..self }
+    }
+
+    /// Adds the source to the end of the target along a dimension. The target keeps its layout and its metadata; if
+    /// it is missing, it is made. Steps that it has already are compared, so a stopped append can be run again.
+    pub fn append(self, dimension: impl Into<String>) -> Self {
+        Self { append: Some(dimension.into()), ..self }
     }
 
     /// What to do with files in the source that are no part of a Zarr node.

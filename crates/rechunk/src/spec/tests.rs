@@ -42,7 +42,7 @@ fn group(sources: &[ArrayMetadata], chunks: &str, shards: &str) -> String {
     let regions: Vec<_> = sources.iter().map(|source| Region::whole(source.shape())).collect();
     let members: Vec<_> =
         sources.iter().zip(&regions).map(|(source, region)| ("a", source, region)).collect();
-    target_layouts(&members, spec(chunks).as_ref(), spec(shards).as_ref())
+    target_layouts(&members, spec(chunks).as_ref(), spec(shards).as_ref(), None)
         .map_or_else(|error| error.to_string(), |all| all.iter().map(show).collect::<Vec<_>>().join("; "))
 }
 

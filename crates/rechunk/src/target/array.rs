@@ -6,6 +6,7 @@ use zarr_array::driver::StoredArray;
 use zarr_array::store::{ObjectInfo, PutMode};
 use zarr_meta::ChunkGrid;
 
+use super::Border;
 use crate::Result;
 use crate::plan::ChunkSet;
 
@@ -16,6 +17,8 @@ pub(crate) struct ArrayTarget {
     pub(crate) only: Option<Arc<ChunkSet>>,
     /// Objects that may be there from before, and must go if they now hold nothing but fill.
     pub(crate) leftovers: Option<Arc<ChunkSet>>,
+    /// In an append, the steps that are stored already.
+    pub(crate) border: Option<Border>,
 }
 
 fn holds(set: &ChunkSet, grid: &ChunkGrid, at: &[u64]) -> bool {
@@ -27,15 +30,18 @@ impl ArrayTarget {
         self.stored.store().describe(self.stored.path())
     }
 
-    /// Whether an update must leave this chunk alone.
+    /// Whether an update or an append must leave this chunk alone.
     pub(crate) fn spares_chunk(&self, chunk: &[u64]) -> bool {
         self.only.as_ref().is_some_and(|only| !holds(only, self.stored.chunks(), chunk))
+            || self.border.as_ref().is_some_and(|border| border.keeps_chunk(chunk))
     }
 
     /// Stores an object, or with `None` sees that it is absent. Gives what was stored.
     pub(crate) fn put(&self, object: &[u64], bytes: Option<&[u8]>) -> Result<Option<ObjectInfo>> {
         let (store, grid) = (self.stored.store(), self.stored.objects());
-        if self.only.as_ref().is_some_and(|only| !holds(only, grid, object)) {
+        if self.only.as_ref().is_some_and(|only| !holds(only, grid, object))
+            || self.border.as_ref().is_some_and(|border| border.keeps_object(object))
+        {
             return Ok(None);
         }
         let Some(bytes) = bytes else {

@@ -5,6 +5,7 @@
 //! afresh or beside an old copy (`writing`), or changed `in_place`. A `session` is its own transaction.
 
 mod array;
+mod border;
 mod clear;
 mod in_place;
 mod markers;
@@ -21,8 +22,9 @@ use zarr_array::store::{PutMode, Store};
 use zarr_meta::ArrayMetadata;
 
 pub(crate) use self::array::ArrayTarget;
+pub(crate) use self::border::Border;
 pub(crate) use self::markers::{Fingerprint, Marker, TaskLog};
-pub(crate) use self::record::{Identity, Purpose, Record};
+pub(crate) use self::record::{AppendNote, Identity, Purpose, Record};
 pub(crate) use self::writing::has_metadata;
 use crate::scratch::ScratchPlace;
 use crate::spec::{IfExists, Nodes};

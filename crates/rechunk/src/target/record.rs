@@ -79,7 +79,17 @@ impl Identity {
 pub(crate) enum Purpose {
     Rechunk,
     Update,
+    Append,
     Export,
+}
+
+/// Where an append puts its source.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct AppendNote {
+    /// A digest of the source's place, version and selection.
+    pub(crate) source: u64,
+    /// The index in the target of its first step.
+    pub(crate) first: u64,
 }
 
 /// What becomes of whatever was at the target.
@@ -108,6 +118,8 @@ pub(crate) struct Record {
     /// In the ticket of a target without markers, the version of each array's source when the job started.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) source_versions: Vec<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) append: Option<AppendNote>,
 }
 
 /// A record of version 1, which held in full what is now a digest.
@@ -144,6 +156,7 @@ impl From<Record1> for Record {
             geometries,
             identity: Identity::of_parts(source, arrays, documents),
             source_versions: Vec::new(),
+            append: None,
         }
     }
 }
@@ -166,7 +179,13 @@ impl Record {
             geometries,
             identity,
             source_versions,
+            append: None,
         }
+    }
+
+    /// Whether the job makes a target where there was nothing.
+    pub(crate) fn makes_new_target(&self) -> bool {
+        self.purpose == Purpose::Rechunk && self.old == Old::Absent
     }
 
     pub(crate) fn is_version_1(&self) -> bool {

@@ -1,6 +1,8 @@
 //! The planner and the engine, against naive models.
 
 #[cfg(feature = "engine")]
+mod append;
+#[cfg(feature = "engine")]
 mod cases;
 #[cfg(feature = "engine")]
 mod jobs;

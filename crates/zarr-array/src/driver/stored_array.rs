@@ -41,6 +41,8 @@ pub struct StoredArray {
     objects: ChunkGrid,
     chunks: ChunkGrid,
     stores_fill: bool,
+    /// An axis, and what is added to an object's index on it to make its key.
+    shift: Option<(usize, u64)>,
 }
 
 impl StoredArray {
@@ -69,7 +71,7 @@ impl StoredArray {
         };
         let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
         let (encoding, stores_fill) = (metadata.key_encoding(), metadata.has_null_fill());
-        Ok(Self { store, prefix, encoding, chain, objects, chunks, stores_fill })
+        Ok(Self { store, prefix, encoding, chain, objects, chunks, stores_fill, shift: None })
     }
 
     /// The same array at another place.
@@ -77,6 +79,12 @@ impl StoredArray {
     pub fn in_store(&self, store: Arc<dyn Store>, path: &str) -> Self {
         let prefix = if path.is_empty() { String::new() } else { format!("{path}/") };
         Self { store, prefix, ..self.clone() }
+    }
+
+    /// The same array as the end of a longer one, in which its first object on `axis` has the index `first`.
+    #[must_use]
+    pub fn starting_at(self, axis: usize, first: u64) -> Self {
+        Self { shift: Some((axis, first)), ..self }
     }
 
     /// The bytes of the largest shard's index; 0 without shards.
@@ -128,13 +136,21 @@ impl StoredArray {
     pub fn key(&self, object: &[u64]) -> String {
         let mut key = String::with_capacity(self.prefix.len() + 8 * object.len());
         key.push_str(&self.prefix);
-        self.encoding.push_key(&object.into(), &mut key);
+        let mut object = ChunkCoord::from(object);
+        if let Some((axis, first)) = self.shift {
+            object[axis] += first;
+        }
+        self.encoding.push_key(&object, &mut key);
         key
     }
 
     /// The object that has this key, if it is one of the array's. It may lie outside the grid.
     pub fn parse_key(&self, key: &str) -> Option<ChunkCoord> {
-        self.encoding.parse(key.strip_prefix(&self.prefix)?, self.chunks.shape().len())
+        let mut object = self.encoding.parse(key.strip_prefix(&self.prefix)?, self.chunks.shape().len())?;
+        if let Some((axis, first)) = self.shift {
+            object[axis] = object[axis].checked_sub(first)?;
+        }
+        Some(object)
     }
 
     /// The declared shape of a chunk.

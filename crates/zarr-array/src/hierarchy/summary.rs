@@ -42,6 +42,16 @@ impl Summaries {
         Ok(found)
     }
 
+    /// Looks only in the group at `path` itself, for a change of several nodes below it.
+    ///
+    /// # Errors
+    /// As [`above`](Self::above).
+    pub fn at(store: &Arc<dyn Store>, path: &str) -> Result<Self> {
+        let mut found = Self::default();
+        found.note(store, path, "", documents::read(&**store, path)?);
+        Ok(found)
+    }
+
     /// Keeps `node` if it has a summary, and tells whether it is a group.
     pub(super) fn note(
         &mut self,

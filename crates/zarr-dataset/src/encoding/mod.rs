@@ -101,7 +101,8 @@ impl Encoding {
     }
 
     /// Reads `units` such as `hours` as a length of time. Older xarray marks a `timedelta64` in no other way.
-    pub(crate) fn assume_duration(&mut self) {
+    #[doc(hidden)]
+    pub fn assume_duration(&mut self) {
         if let (Quantity::Plain, Some(unit)) = (self.quantity, self.units().and_then(Unit::named)) {
             self.quantity = Quantity::Duration(unit);
         }

@@ -10,7 +10,7 @@ use crate::{Error, Value};
 /// Of the largest value. Two runs of a model, or a float32 and a float64, differ by less.
 const TOLERANCE: f64 = 1e-6;
 /// About how many elements of a coordinate are held at a time.
-const BLOCK: u128 = 1 << 20;
+const BLOCK: u128 = 1 << 17;
 
 /// The first place at which two coordinates of one length differ. Floats may be apart by a millionth of the
 /// largest.
