@@ -58,6 +58,7 @@ impl Dataset {
 }
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each node, and it never moves")]
 enum Shown {
     Group(NodeMetadata),
     Array(Box<ShownArray>),

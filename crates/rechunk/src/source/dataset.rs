@@ -13,6 +13,7 @@ use crate::Result;
 
 /// A group or an array of a [`Dataset`].
 #[derive(Debug, Clone)]
+#[expect(clippy::large_enum_variant, reason = "there is one for each node, and it never moves")]
 pub enum SourceNode {
     /// A group. If it is consolidated, a plain copy of it is too.
     Group(GroupMetadata),

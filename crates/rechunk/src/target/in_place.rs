@@ -115,6 +115,7 @@ impl Claim for InPlaceClaim {
         self.rewritten.contains(array)
     }
 
+    #[expect(clippy::misnamed_getters, reason = "a claim writes behind its fence")]
     fn store(&self) -> &Arc<dyn Store> {
         &self.owner.fenced
     }

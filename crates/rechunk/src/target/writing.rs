@@ -166,6 +166,7 @@ impl Claim for Writing {
         true
     }
 
+    #[expect(clippy::misnamed_getters, reason = "a claim writes behind its fence")]
     fn store(&self) -> &Arc<dyn Store> {
         &self.owner.fenced
     }
