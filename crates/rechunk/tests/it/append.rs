@@ -166,6 +166,19 @@ fn an_append_through_scratch_keeps_the_border() {
 }
 
 #[test]
+fn whole_chunks_move_undecoded_and_keep_another_fill_value() {
+    let array = |steps, fill: i32| {
+        let builder = Array::builder([steps, WIDTH], DataType::Int32).chunks([2, 3]).fill_value(fill);
+        builder.dimension_names(["time", "x"]).create(memory(), "").unwrap()
+    };
+    let (stored, new) = (array(4, 0), array(5, -1));
+    new.write(..2, &values("a", 0..2)).unwrap();
+    assert_eq!(append(&Node::Array(new), stored.store()).unwrap().plan.strategy(), Strategy::Copy);
+    stored.refresh().unwrap();
+    assert_eq!(stored.read::<i32>(..).unwrap(), [vec![0; 24], values("a", 0..2), vec![-1; 18]].concat());
+}
+
+#[test]
 fn a_shard_whose_index_comes_first_grows() {
     let builder = Array::builder([5, WIDTH], DataType::Int32).chunks([2, 3]).shards([8, 6]);
     let builder = builder.index_location(IndexLocation::Start).dimension_names(["time", "x"]);
