@@ -19,6 +19,7 @@ mod read;
 mod rechunk;
 mod rechunk_args;
 mod repo;
+mod shape_args;
 mod table;
 mod verify;
 

@@ -3,11 +3,12 @@
 use grid_introspect::meta::json::{Value, json};
 use grid_introspect::meta::text;
 use grid_introspect::rechunk::{ChunkSpec, Plan};
-use grid_introspect::{ArrayMetadata, ChunkGrid, ChunkLayout, DataType, Rechunk, Region, Selection};
+use grid_introspect::{ArrayMetadata, ChunkGrid, ChunkLayout, DataType, Rechunk, Region};
 
 use crate::failure::{Failure, Outcome};
 use crate::output;
-use crate::rechunk_args::{JobArgs, SPEC_HELP};
+use crate::rechunk_args::JobArgs;
+use crate::shape_args::SPEC_HELP;
 use crate::table::Table;
 
 const EXAMPLES: &str = "\
@@ -123,6 +124,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     if plan.arrays().len() > 1 {
         output::print(format_args!("\n{}", arrays(&plan)))?;
     }
+    if let Some(table) = access(&plan) {
+        output::print(format_args!("\n{table}"))?;
+    }
     if larger.is_empty() {
         return Ok(());
     }
@@ -148,10 +152,11 @@ fn from_shape(args: &Args) -> Outcome<Plan> {
     let array = |layout: ChunkLayout| ArrayMetadata::new(layout, args.dtype.clone());
     let unchunked = array(ChunkGrid::regular(&shape, &vec![1; shape.len()])?.into())?;
     let source = array(ChunkSpec::layout_for(&unchunked, &Region::whole(&shape), args.from.as_ref(), None)?)?;
-    let selected = args.job.select.clone().unwrap_or_else(Selection::all).resolve(&source)?.as_region();
+    let (selection, chunks, shards) = args.job.shape.for_bare_array()?;
+    let selected = selection.resolve(&source)?.as_region();
     let region = selected
         .ok_or_else(|| Failure::usage("a rechunk copies one box; select ranges without steps or lists"))?;
-    let target = ChunkSpec::layout_for(&source, &region, args.job.chunks.as_ref(), args.job.shards.as_ref())?;
+    let target = ChunkSpec::layout_for(&source, &region, chunks, shards)?;
     let max_scratch = args.job.max_scratch.unwrap_or(u64::MAX);
     Ok(Plan::for_layouts(source.layout(), &region, &target, item_size as u64, args.job.max_mem, max_scratch)?)
 }
@@ -204,6 +209,25 @@ fn overview(plan: &Plan) -> Table {
     );
     table.field("scratch", scratch(plan)).field("stages", plan.stages());
     table
+}
+
+/// What reading one map and one time series costs, in chunks and in decoded bytes.
+fn access(plan: &Plan) -> Option<Table> {
+    let figures = plan.to_json();
+    let (access, mut table) = (&figures["access"], Table::with_numbers([]));
+    let cost = |cost: &Value| {
+        let [chunks, bytes] = ["chunks", "bytes"].map(|key| cost[key].as_f64().unwrap_or(0.0) as u128);
+        format!("{}, {}", text::plural(chunks, "chunk"), text::bytes(bytes))
+    };
+    let title = match access["path"].as_str()? {
+        "" => "to read".to_owned(),
+        path => format!("to read of {}", text::escape(path)),
+    };
+    table.row([title, "before".into(), "after".into()]);
+    for (name, key) in [("one map", "map"), ("one time series", "series")] {
+        table.row([name.to_owned(), cost(&access[key]["before"]), cost(&access[key]["after"])]);
+    }
+    Some(table)
 }
 
 fn arrays(plan: &Plan) -> Table {

@@ -7,7 +7,8 @@ use grid_introspect::{Error, Rechunk};
 use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::progress::Watch;
-use crate::rechunk_args::{JobArgs, SPEC_HELP};
+use crate::rechunk_args::JobArgs;
+use crate::shape_args::SPEC_HELP;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -17,6 +18,7 @@ Examples:
   zgrid rechunk maps.zarr s3://bucket/series.zarr --chunks auto --resume
   zgrid rechunk image.zarr sharded.zarr --chunks 32,32,32 --shards 256,256,256
   zgrid rechunk maps.zarr day.zarr --select time=0:24 --codec zstd:9
+  zgrid rechunk maps.zarr europe.zarr --sel time=2020-01,lat=35..70 --keepbits 12
   zgrid rechunk forecast.repo copy.zarr --chunks time=720,lat=16 --update
   zgrid rechunk maps.zarr tiles.zarr --chunks lat=16 --stage 0 --part 3/8";
 

@@ -2,43 +2,18 @@
 
 use std::num::NonZeroUsize;
 
+use grid_introspect::Location;
 use grid_introspect::meta::text;
 use grid_introspect::rechunk::{ChunkSpec, Options, OtherFiles};
-use grid_introspect::{CodecSpec, Location, Selection, ZarrFormat};
 
 use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
-
-pub(crate) const SPEC_HELP: &str = "\
-SPEC is 720,16,32, or by name time=-1,lat=16, or auto. -1 is the whole axis, and an axis that isn't named \
-keeps its size. An axis may list rectilinear edges: time=31+28+31, or 10x3+5.";
-
-#[derive(Debug, Clone)]
-struct Codecs(Vec<CodecSpec>);
+use crate::shape_args::ShapeArgs;
 
 #[derive(Debug, clap::Args)]
-#[command(group = clap::ArgGroup::new("grid").multiple(true))]
 pub(crate) struct JobArgs {
-    /// The target's chunks; the inner ones with --shards [default: the source's]
-    #[arg(long, value_name = "SPEC", group = "grid", allow_hyphen_values = true, help_heading = "Target")]
-    pub(crate) chunks: Option<ChunkSpec>,
-
-    /// The target's shards; `keep` for the source's [default: none]
-    #[arg(long, value_name = "SPEC", group = "grid", allow_hyphen_values = true, help_heading = "Target")]
-    pub(crate) shards: Option<ChunkSpec>,
-
-    /// The target's codecs, such as zstd:3, blosc:lz4:5, gzip:6,crc32c or none [default: the source's]
-    #[arg(long, value_name = "CODECS", help_heading = "Target")]
-    #[arg(value_parser = |text: &str| CodecSpec::parse_chain(text).map(Codecs))]
-    codec: Option<Codecs>,
-
-    /// The target's version of Zarr
-    #[arg(long, value_name = "2|3", default_value = "3", help_heading = "Target", value_parser = parse_format)]
-    zarr_format: ZarrFormat,
-
-    /// Copy only this box, such as 0:24,100: or time=0:24
-    #[arg(long, value_name = "SELECTION", allow_hyphen_values = true, help_heading = "Target")]
-    pub(crate) select: Option<Selection>,
+    #[command(flatten)]
+    pub(crate) shape: ShapeArgs,
 
     /// Add SRC to the end of DST along this dimension; DST keeps its layout, and is made if it is missing
     #[arg(long, value_name = "DIM", help_heading = "Target")]
@@ -83,11 +58,6 @@ pub(crate) struct JobArgs {
     pub(crate) json: bool,
 }
 
-fn parse_format(text: &str) -> Result<ZarrFormat, &'static str> {
-    let number = text.trim_start_matches(['v', 'V']).parse().ok();
-    number.and_then(ZarrFormat::from_number).ok_or("Zarr has the versions 2 and 3")
-}
-
 impl JobArgs {
     /// There is at least one text.
     pub(crate) fn source(&self, texts: &[String]) -> Outcome<Location> {
@@ -108,12 +78,8 @@ impl JobArgs {
     }
 
     pub(crate) fn options(&self) -> Outcome<Options> {
-        let mut options = Options::default().format(self.zarr_format).max_mem(self.max_mem);
+        let mut options = self.shape.options()?.max_mem(self.max_mem);
         options = options.other_files(self.other_files.unwrap_or_default());
-        options = self.chunks.clone().into_iter().fold(options, Options::chunks);
-        options = self.shards.clone().into_iter().fold(options, Options::shards);
-        options = self.codec.clone().into_iter().map(|codecs| codecs.0).fold(options, Options::codecs);
-        options = self.select.iter().fold(options, Options::select);
         options = self.append.iter().fold(options, Options::append);
         options = self.threads.into_iter().map(usize::from).fold(options, Options::threads);
         options = self.max_scratch.into_iter().fold(options, Options::max_scratch);

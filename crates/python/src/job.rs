@@ -14,6 +14,7 @@ use crate::convert::{self, PerAxis, Pick};
 use crate::error::{Failure, Result, for_python};
 use crate::layout::Layout;
 use crate::planning::Steps;
+use crate::shaping::{self, ByVariable, Shaping};
 use crate::store::{Place, Store};
 use crate::wait::{self, Effect};
 
@@ -30,9 +31,9 @@ impl Plan {
         let region = selection.resolve(&array)?.as_region();
         let region = region
             .ok_or_else(|| Failure::invalid("a rechunk copies one box; select slices without steps"))?;
-        let [chunks, shards] =
-            [settings.chunks, settings.shards].map(|spec| spec.map(PerAxis::chunks).transpose());
-        let target = ChunkSpec::layout_for(&array, &region, chunks?.as_ref(), shards?.as_ref())?;
+        let (chunks, shards) = (shaping::chunks(settings.chunks)?, shaping::shards(settings.shards)?);
+        let (chunks, shards) = (shaping::for_all(&chunks)?, shaping::for_all(&shards)?);
+        let target = ChunkSpec::layout_for(&array, &region, chunks, shards.and_then(Option::as_ref))?;
         let (max_mem, max_scratch) = (settings.max_mem, settings.max_scratch);
         let plan = move || {
             rechunk::Plan::for_layouts(
@@ -72,9 +73,10 @@ impl Plan {
 #[derive(FromPyObject)]
 #[pyo3(from_item_all)]
 struct Settings {
-    chunks: Option<PerAxis<String>>,
-    shards: Option<PerAxis<String>>,
-    codec: Option<String>,
+    chunks: ByVariable<PerAxis<String>>,
+    shards: ByVariable<PerAxis<String>>,
+    codec: ByVariable<String>,
+    shaping: Shaping,
     zarr_format: u64,
     select: Option<PerAxis<Pick>>,
     max_mem: u64,
@@ -102,16 +104,12 @@ impl Options {
         let mut options = O::default().format(convert::format(settings.zarr_format)?).if_exists(if_exists);
         options = options.other_files(settings.other_files.parse()?);
         options = options.max_mem(settings.max_mem).max_scratch(settings.max_scratch);
-        options = settings.chunks.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::chunks);
-        options = settings.shards.map(PerAxis::chunks).transpose()?.into_iter().fold(options, O::shards);
+        options = shaping::chunks(settings.chunks)?.into_iter().fold(options, O::chunks_for);
+        options = shaping::shards(settings.shards)?.into_iter().fold(options, O::shards_for);
+        options = settings.shaping.apply(options)?;
         options = settings.select.map(PerAxis::selection).transpose()?.into_iter().fold(options, O::select);
-        options = settings
-            .codec
-            .as_deref()
-            .map(CodecSpec::parse_chain)
-            .transpose()?
-            .into_iter()
-            .fold(options, O::codecs);
+        options =
+            shaping::parsed(settings.codec, CodecSpec::parse_chain)?.into_iter().fold(options, O::codecs_for);
         options = settings.append.into_iter().fold(options, O::append);
         options = settings.threads.into_iter().fold(options, O::threads);
         Ok(Self(scratch.map(|store| store.0.clone()).into_iter().fold(options, O::scratch)))

@@ -13,6 +13,7 @@ mod layout;
 mod planning;
 mod repository;
 mod session;
+mod shaping;
 mod store;
 mod wait;
 

@@ -52,6 +52,6 @@ pub use error::{Error, Result};
 #[cfg(feature = "engine")]
 pub use job::{Job, Part, Progress, Report, Ticket};
 pub use plan::{Appended, DEFAULT_MAX_MEM, Plan, Step, Strategy};
-pub use spec::{AxisChunks, ChunkSpec};
 #[cfg(feature = "engine")]
-pub use spec::{IfExists, Options, OtherFiles};
+pub use spec::{Aimed, IfExists, Options, OtherFiles, Sel};
+pub use spec::{AxisChunks, ChunkSpec};

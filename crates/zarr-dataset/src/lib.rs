@@ -25,6 +25,8 @@ pub mod fit;
 mod time;
 
 pub use dataset::{Dataset, Role};
+#[doc(hidden)]
+pub use encoding::Conversion;
 pub use encoding::{Encoding, Packing, Value};
 pub use error::{Error, Result};
 #[doc(hidden)]

@@ -40,6 +40,7 @@ mod ome;
 mod overlap;
 mod readers;
 mod region;
+mod reshape;
 #[doc(hidden)]
 pub mod text;
 mod v2;
@@ -69,3 +70,5 @@ pub use readers::reader_warnings;
 #[doc(hidden)]
 pub use region::product;
 pub use region::{ChunkCoord, ElementCoord, Region};
+#[doc(hidden)]
+pub use reshape::permuted;

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any, SupportsIndex
 
 from zgrid import _native
-from zgrid._arguments import UNLIMITED, Chunks, Pick, Size, size, spec
+from zgrid._arguments import UNLIMITED, Pick, Size, size
 from zgrid._place import Place
+from zgrid._shaping import Codecs, VariableChunks, aimed, aimed_chunks, check_positions, shaping
 from zgrid._source import Choices
 from zgrid._storage import Storage
 from zgrid.errors import InvalidError
@@ -18,12 +19,13 @@ type Select = str | Side | tuple[Side, ...] | Mapping[str, Side]
 
 def settings(
     *,
-    chunks: Chunks | None,
+    chunks: VariableChunks | None,
     max_mem: Size,
-    shards: Chunks | None = None,
-    codec: str | None = None,
+    shards: VariableChunks | None = None,
+    codec: Codecs | None = None,
     zarr_format: int = 3,
     select: Select | None = None,
+    shaped: dict[str, Any] | None = None,
     max_scratch: Size | None = None,
     threads: int | None = None,
     overwrite: bool = False,
@@ -37,9 +39,10 @@ def settings(
     if threads is not None and threads < 1:
         raise InvalidError(f"threads is {threads}; give 1 or more, or None for one on each processor")
     return {
-        "chunks": None if chunks is None else spec(chunks),
-        "shards": None if shards is None else spec(shards),
-        "codec": codec,
+        "chunks": aimed_chunks(chunks),
+        "shards": aimed_chunks(shards),
+        "codec": aimed(codec, str),
+        "shaping": shaped or shaping(),
         "zarr_format": zarr_format,
         "select": _select(select),
         "max_mem": size(max_mem, "max_mem"),
@@ -53,6 +56,7 @@ def settings(
 
 
 def _select(select: Select | None) -> str | list[Pick] | dict[str, Pick] | None:
+    check_positions(select)
     if select is None or isinstance(select, str):
         return select
     if isinstance(select, Mapping):

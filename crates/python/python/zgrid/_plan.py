@@ -76,6 +76,12 @@ class Plan(_Table):
         appended: dict[str, Any] | None = self.to_dict().get("appended")
         return appended
 
+    @property
+    def access(self) -> dict[str, Any] | None:
+        """What one `"map"` and one time `"series"` of the largest array take to read, `"before"` and `"after"`."""
+        access: dict[str, Any] | None = self.to_dict()["access"]
+        return access
+
     def with_max_mem(self, max_mem: Size) -> "Plan":
         """The plan of the same job under another limit."""
         return self._of(self._inner.with_max_mem(size(max_mem, "max_mem")))

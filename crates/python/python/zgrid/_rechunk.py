@@ -3,21 +3,23 @@
 import json
 import os
 import warnings
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from zgrid import _native
-from zgrid._arguments import Chunks, Size
+from zgrid._arguments import Size
 from zgrid._job import Job, Select, settings
 from zgrid._layout import Layout
 from zgrid._place import Location, Place, find
 from zgrid._plan import Plan, Report
 from zgrid._progress import Meter, Progress
 from zgrid._session import ConflictDetector
+from zgrid._shaping import Bits, Codecs, Coords, Sel, Types, VariableChunks, shaping
 from zgrid._source import Names, Overlap, Prefixes, Source, find_source
 from zgrid._storage import Storage, StorageOptions
 from zgrid.errors import InvalidError, ReadOnlyError
@@ -35,12 +37,19 @@ def _scratch(scratch: Scratch, options: StorageOptions | None) -> Storage | None
 def rechunk(
     source: Source,
     target: Location,
-    chunks: Chunks | None = None,
+    chunks: VariableChunks | None = None,
     *,
-    shards: Chunks | None = None,
-    codec: str | None = None,
+    shards: VariableChunks | None = None,
+    codec: Codecs | None = None,
     zarr_format: Literal[2, 3] = 3,
     select: Select | None = None,
+    sel: Sel | None = None,
+    transpose: str | Iterable[Any] | None = None,
+    unpack: bool = False,
+    astype: Types | None = None,
+    keepbits: Bits | None = None,
+    chunk_size: Size | None = None,
+    coords: Coords | None = None,
     vars: Names = None,
     drop_vars: Names = None,
     concat: str | None = None,
@@ -76,10 +85,20 @@ def rechunk(
         target: A location or an open array. To name a store's own credentials, give a `Storage`.
         chunks: An edge for each axis, in order or in a dict by dimension name, or `"auto"`. -1 is the whole
             axis, `None` or an axis left out keeps its size, and a list of edges makes the grid rectilinear.
+            A dict within the dict is for one variable, as in `{"lat": 16, "t2m": {"time": -1}}`.
         shards: The same for shards. By default the target has none.
-        codec: Such as `"zstd:3"` or `"none"`; by default the source's.
+        codec: Such as `"zstd:3"` or `"none"`, or a dict of them by variable; by default the source's.
         zarr_format: The target's version of Zarr.
         select: The box to copy: slices in order, a dict of them by dimension name, or text as `"time=0:24"`.
+        sel: The labels to copy, as for xarray's `sel`: a dict of labels, slices and lists by dimension, or text
+            as `"time=2020-01,lat=35..70"`. No axis is dropped.
+        transpose: The dimensions that come first. The others follow, or take the place of a `...`.
+        unpack: Whether to apply `scale_factor`, `add_offset` and the masks.
+        astype: The type of data variables, or a dict of types by variable. A value that doesn't fit is an error.
+        keepbits: The bits of mantissa that floating-point data variables keep, or a dict of them by variable.
+        chunk_size: What `"auto"` chunks aim at. Without `chunks`, it makes all of them `"auto"`.
+        coords: `"whole"` stores each 1-D coordinate and its bounds as one chunk, as is the default with
+            `chunk_size`. `"cut"` cuts them like the data.
         vars: Only these variables, by path or glob, with their coordinates, bounds and grid mappings.
         drop_vars: Variables to leave out, by path or glob.
         concat: The dimension to join files along; by default the one along which they differ.
@@ -115,7 +134,7 @@ def rechunk(
     """
     if parts is not None and (client is None or parts < 1):
         raise InvalidError("`parts` is the number of tasks on a cluster, 1 or more; give it with a `client`")
-    if update and ((chunks is None and shards is None) or overwrite or resume or client is not None):
+    if update and ((chunks is None and shards is None and chunk_size is None) or overwrite or resume or client is not None):
         raise InvalidError("update=True needs chunks or shards, and takes no overwrite, resume or client")
     if append is not None and (overwrite or update or client is not None):
         raise InvalidError(
@@ -127,6 +146,7 @@ def rechunk(
         codec=codec,
         zarr_format=zarr_format,
         select=select,
+        shaped=shaping(sel=sel, transpose=transpose, unpack=unpack, astype=astype, keepbits=keepbits, chunk_size=chunk_size, coords=coords),
         max_mem=max_mem,
         max_scratch=max_scratch,
         threads=1 if threads is None and client is not None else threads,
@@ -193,13 +213,20 @@ def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, upd
 def plan(
     source: Source | Layout,
     target: Location | None = None,
-    chunks: Chunks | None = None,
+    chunks: VariableChunks | None = None,
     *,
     dtype: DTypeLike | None = None,
-    shards: Chunks | None = None,
-    codec: str | None = None,
+    shards: VariableChunks | None = None,
+    codec: Codecs | None = None,
     zarr_format: Literal[2, 3] = 3,
     select: Select | None = None,
+    sel: Sel | None = None,
+    transpose: str | Iterable[Any] | None = None,
+    unpack: bool = False,
+    astype: Types | None = None,
+    keepbits: Bits | None = None,
+    chunk_size: Size | None = None,
+    coords: Coords | None = None,
     vars: Names = None,
     drop_vars: Names = None,
     concat: str | None = None,
@@ -232,6 +259,7 @@ def plan(
         codec=codec,
         zarr_format=zarr_format,
         select=select,
+        shaped=shaping(sel=sel, transpose=transpose, unpack=unpack, astype=astype, keepbits=keepbits, chunk_size=chunk_size, coords=coords),
         max_mem=max_mem,
         max_scratch=max_scratch,
         threads=threads,
@@ -240,6 +268,8 @@ def plan(
     if isinstance(source, Layout) != (dtype is not None):
         raise TypeError("plan() takes a `dtype` with a Layout, and only then")
     if isinstance(source, Layout):
+        if chosen["shaping"] != shaping():
+            raise InvalidError("a Layout is shaped only by select, chunks and shards; plan from a stored array")
         return Plan._of(_native.Plan(source._grid, np.dtype(dtype).itemsize, chosen))
     into = Place(Storage(".")) if target is None else find(target, storage_options, to_ref, to_commit=True)
     origin, choices = find_source(

@@ -12,12 +12,14 @@ use super::arena::Arena;
 use super::batch::{Batch, Touched};
 use crate::Result;
 use crate::plan::{AxisPartition, PlanInput, Schedule, linear, volume};
-use crate::source::{DecodedBox, ElementForm, Extent, Opening, Overlap, Splitter};
+use crate::source::{AxisOrder, DecodedBox, ElementForm, Extent, Opening, Overlap, Splitter, as_laid};
 
 /// What the reads of a sweep bring to its buffers.
 #[derive(Clone, Copy)]
 pub(super) struct Supply<'a> {
     pub(super) form: ElementForm<'a>,
+    /// How the axes lie in what they bring, and so in the buffers, if not as in the target.
+    pub(super) order: Option<&'a AxisOrder>,
     /// Whether they leave parts out, which then hold the target's fill value.
     pub(super) is_sparse: bool,
     /// Whether the source's fill value may be left to that too.
@@ -26,7 +28,8 @@ pub(super) struct Supply<'a> {
     pub(super) opening: &'a Opening,
 }
 
-/// The bytes of all buffers. A buffer holds its batch's chunks one after another, each as it will be encoded.
+/// The bytes of all buffers. A buffer holds its batch's chunks one after another, each as it will be encoded
+/// but for the order of its axes.
 pub(super) struct Buffers<'a> {
     input: &'a PlanInput,
     schedule: &'a Schedule,
@@ -74,7 +77,9 @@ impl<'a> Buffers<'a> {
                 } else {
                     overhang(axes, chunk, &shape)
                 };
+                let shape = as_laid(self.supply.order, shape);
                 for (start, extent) in slabs {
+                    let [start, extent] = [start, extent].map(|list| as_laid(self.supply.order, list));
                     // SAFETY: every read calls this before it writes to the buffer, and waits for the first call.
                     unsafe { bytes.fill_box(&shape, &start, &extent, self.target.chain().fill()) };
                 }
@@ -88,7 +93,7 @@ impl<'a> Buffers<'a> {
         &self,
         decoded: &DecodedBox<'_>,
         touched: &Touched<'_>,
-        splitter: &mut Splitter,
+        splitter: &mut Splitter<'_>,
     ) -> Result<()> {
         let Supply { form, is_sparse, keeps_absence, .. } = self.supply;
         if decoded.values.is_none() && is_sparse && keeps_absence {

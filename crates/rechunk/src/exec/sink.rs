@@ -3,7 +3,7 @@
 use zarr_array::driver::{EncodedChunks, Worker, Workspace, for_each_index, lock};
 use zarr_array::store::ObjectInfo;
 use zarr_codecs::Handle;
-use zarr_codecs::strided::fill_box;
+use zarr_codecs::strided::{fill_box, transpose};
 
 use super::batch::{Batch, Shard};
 use super::buffers::{Buffers, Supply, overhang};
@@ -51,7 +51,7 @@ impl Sink<'_> {
             &*bytes.slice_mut(0..bytes.len())
         };
         output.clear();
-        if stored.chain().is_identity() && batch.shard.is_none() {
+        if stored.chain().is_identity() && batch.shard.is_none() && self.supply.order.is_none() {
             return for_each_index(&batch.chunks, |chunk| {
                 let elements = elements_of(chunk, &stored.chunk_shape(chunk));
                 let is_kept = stored.stores_fill() || !stored.chain().is_fill(elements, &[]);
@@ -60,13 +60,26 @@ impl Sink<'_> {
         }
         reserve(&mut output.bytes, self.input.write.per_chunk * volume(&batch.chunks) as u64)?;
         worker.permit.compute(|workspace| {
-            for_each_index(&batch.chunks, |chunk| {
+            // Checking values takes the workspace's own buffer.
+            let mut turned = self.supply.order.map(|_| std::mem::take(&mut workspace.elements));
+            let outcome = for_each_index(&batch.chunks, |chunk| {
                 if self.target.spares_chunk(chunk) {
                     output.push(None);
                     return Ok(());
                 }
                 let shape = stored.chunk_shape(chunk);
-                let elements = elements_of(chunk, &shape);
+                let mut elements = elements_of(chunk, &shape);
+                if let Some((order, turned)) = self.supply.order.zip(turned.as_mut()) {
+                    let turned = sized(turned, elements.len())?;
+                    transpose(
+                        elements,
+                        &order.unturned(&shape),
+                        order.places(),
+                        turned,
+                        self.supply.form.size(),
+                    );
+                    elements = turned;
+                }
                 stored.encode((chunk, &shape), elements, &heap, output, &mut workspace.context)?;
                 match output.get(output.spans.len() - 1) {
                     Some(encoded) if self.checks_values => {
@@ -74,7 +87,11 @@ impl Sink<'_> {
                     }
                     _ => Ok(()),
                 }
-            })
+            });
+            if let Some(turned) = turned {
+                workspace.elements = turned;
+            }
+            outcome
         })
     }
 

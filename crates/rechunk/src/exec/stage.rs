@@ -15,7 +15,7 @@ use crate::Result;
 use crate::meter::{ALL_EIGHTHS, SPILL_EIGHTHS, Tally, WRITE_EIGHTHS};
 use crate::plan::{ChunkSet, Concurrency, Method, PlanInput, Read, Schedule, Sweep, Wanted, volume};
 use crate::scratch::{Scratch, ScratchLayout};
-use crate::source::{DecodedBox, ElementForm, Opening, RawChunks, SourceReader, Splitter};
+use crate::source::{AxisOrder, DecodedBox, ElementForm, Opening, RawChunks, SourceReader, Splitter};
 use crate::spec::ArraySpec;
 use crate::target::{ArrayTarget, TaskLog};
 
@@ -49,6 +49,11 @@ impl Transfer<'_> {
     /// The part of the source that is worth reading, unless all is.
     fn to_read(&self) -> Option<Arc<ChunkSet>> {
         self.target.only.clone().or_else(|| self.source.present().filter(|_| self.spec.keeps_absence()))
+    }
+
+    /// The reader that takes least work, and how the axes lie in what it gives.
+    fn reader(&self) -> (&dyn SourceReader, Option<&AxisOrder>) {
+        self.source.untransposed().map_or((self.source, None), |(reader, order)| (reader, Some(order)))
     }
 
     fn form(&self) -> ElementForm<'_> {
@@ -91,10 +96,11 @@ impl Stage {
         tasks: Range<u128>,
         keeps_sound: bool,
     ) -> Result<()> {
-        let Transfer { source, input, schedule, tally, .. } = *transfer;
+        let Transfer { input, schedule, tally, .. } = *transfer;
         let Some((concurrency, _)) = schedule.spill else { return Ok(()) };
         let (to_read, fill) = (transfer.to_read(), transfer.form().fill());
-        let layout = ScratchLayout::new(scratch, (schedule, &self.sweep), source, fill, to_read.as_deref());
+        let layout =
+            ScratchLayout::new(scratch, (schedule, &self.sweep), transfer.reader(), fill, to_read.as_deref());
         let outcome = transfer.pipeline(concurrency).run(layout.objects(tasks), |groups, worker| {
             if keeps_sound && layout.holds(&groups, worker, tally)? {
                 tally.skip((layout.bytes_of(&groups) * SPILL_EIGHTHS / ALL_EIGHTHS) as u64);
@@ -114,20 +120,27 @@ impl Stage {
         tasks: Range<u128>,
         log: &TaskLog,
     ) -> Result<()> {
-        let Transfer { spec, source, opening, target, input, schedule, tally, .. } = *transfer;
+        let Transfer { spec, opening, target, input, schedule, tally, .. } = *transfer;
+        let (source, order) = transfer.reader();
         let (to_read, form, plan) = (transfer.to_read(), transfer.form(), (schedule, &*self.sweep));
         // What an earlier run left needs a visit too, as it must go where the source now has nothing.
         let wanted = match &to_read {
             Some(to_read) => Wanted::only([to_read].into_iter().chain(&target.leftovers).cloned()),
             None => Wanted::all(),
         };
-        let supply =
-            Supply { form, is_sparse: to_read.is_some(), keeps_absence: spec.keeps_absence(), opening };
+        let supply = Supply {
+            form,
+            order,
+            is_sparse: to_read.is_some(),
+            keeps_absence: spec.keeps_absence(),
+            opening,
+        };
         let sweeper = Sweeper {
             source,
             raw: source.raw().filter(|_| schedule.geometry.method == Method::Copy),
-            scratch: scratch
-                .map(|scratch| ScratchLayout::new(scratch, plan, source, form.fill(), to_read.as_deref())),
+            scratch: scratch.map(|scratch| {
+                ScratchLayout::new(scratch, plan, (source, order), form.fill(), to_read.as_deref())
+            }),
             buffers: Buffers::new(input, schedule, &target.stored, supply)?,
             sink: Sink { target, input, supply, checks_values: spec.checks_values, log, meter: tally.meter },
             scheduler: Scheduler::new(self.sweep.reads(tasks.clone(), wanted), plan, target, log),
@@ -182,7 +195,7 @@ impl<'a> Sweeper<'a> {
         // A copy has nothing to gather: it fetches when it writes.
         if self.raw.is_none() {
             touched.batches.iter().for_each(|batch| self.buffers.blank(batch));
-            let mut splitter = Splitter::default();
+            let mut splitter = Splitter::new(self.sink.supply.order);
             let mut place = |decoded: &DecodedBox<'_>| self.buffers.place(decoded, touched, &mut splitter);
             let mut eighths = ALL_EIGHTHS - WRITE_EIGHTHS;
             if let Some(scratch) = &self.scratch {

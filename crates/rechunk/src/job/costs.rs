@@ -3,7 +3,7 @@
 use zarr_array::driver::StoredArray;
 use zarr_array::store::Profile;
 
-use crate::plan::{AxisPartition, IoCost, PlanInput};
+use crate::plan::{AxisPartition, IoCost, PlanInput, Views};
 use crate::source::{ElementForm, ReadCosts};
 use crate::spec::{ArraySpec, Tail};
 use crate::target::Border;
@@ -48,7 +48,7 @@ pub(super) fn plan_input(
     }
     input.slabs = costs.slabs;
     input.read = reading(&input, &costs, grid.shards.is_some());
-    input.write = writing(&input, target, array.checks_values);
+    input.write = writing(&input, target, array);
     if array.tail.as_ref().is_some_and(Tail::has_border) {
         Border::add_costs(target, &mut input);
     }
@@ -73,6 +73,14 @@ pub(super) fn plan_input(
     };
     input.fixed = costs.profile.fixed_bytes + to.fixed_bytes + scratch.fixed_bytes;
     input
+}
+
+/// The axes of a map and of a time series.
+pub(super) fn views(array: &ArraySpec) -> Option<Views> {
+    let places = array.steps.turned(&Vec::from_iter(0..array.original.shape().len()));
+    let names = array.target.dimension_names();
+    let item = ElementForm::of(&array.original).size() as u64;
+    Views::of(&names, &places, item)
 }
 
 fn workers(input: &PlanInput, wanted: usize) -> usize {
@@ -100,15 +108,16 @@ fn reading(input: &PlanInput, costs: &ReadCosts, is_sharded: bool) -> IoCost {
     }
 }
 
-fn writing(input: &PlanInput, target: &StoredArray, checks_values: bool) -> IoCost {
+fn writing(input: &PlanInput, target: &StoredArray, array: &ArraySpec) -> IoCost {
     let (chain, profile, is_sharded) = (target.chain(), target.store().profile(), input.shards.is_some());
     let (shape, decoded) = (target.chunks().max_chunk_shape(), input.bytes_of(&input.chunks));
     let (encoded, batch_bytes) = (chain.max_encoded_len(&shape), batch_bytes(input, profile, is_sharded));
-    let checking = if checks_values { decoded.saturating_add(chain.decode_memory(&shape)) } else { 0 };
+    let checking = if array.checks_values { decoded.saturating_add(chain.decode_memory(&shape)) } else { 0 };
+    let turning = if array.steps.order.is_some() { decoded } else { 0 };
     IoCost {
-        per_chunk: if chain.is_identity() && !is_sharded { 0 } else { encoded.unwrap_or(0) },
+        per_chunk: if chain.is_identity() && !is_sharded && turning == 0 { 0 } else { encoded.unwrap_or(0) },
         per_worker: profile.put_bytes(if is_sharded { 0 } else { encoded.unwrap_or(decoded) }),
-        per_thread: chain.encode_memory(&shape).saturating_add(checking),
+        per_thread: chain.encode_memory(&shape).saturating_add(checking).saturating_add(turning),
         requests: workers(input, profile.requests_of(decoded.max(batch_bytes))),
         // A shard gathers its own requests, and each worker holds a batch. A copy's batches are also what it fetches.
         batch_bytes: batch_bytes.min(if input.is_copy { REMOTE_BATCH } else { LOCAL_BATCH }),

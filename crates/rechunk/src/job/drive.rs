@@ -116,6 +116,9 @@ impl Job {
         self.left_unfinished.store(false, Ordering::Relaxed);
         self.check_apart()?;
         let (record, can_stage) = (self.new_record(Purpose::Rechunk)?, self.can_stage);
+        if matches!(role, Role::Whole | Role::Start) {
+            replace::try_casts(&self.spec.arrays)?;
+        }
         let replaces = if_exists == IfExists::Overwrite && self.target.is_plain();
         if replaces && !can_stage && documents::format_at(&*self.store, &self.path)?.is_some() {
             replace::sample(self.spec.arrays.iter())?;

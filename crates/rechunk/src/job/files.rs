@@ -22,12 +22,18 @@ const MAX_NOTE_BYTES: u64 = 1 << 20;
 /// of stray objects.
 pub(crate) fn note_for(history: &dyn History, array: &ArraySpec, snapshot: Option<String>) -> Value {
     let selection = Some(&array.selection).filter(|selection| selection.shape() != array.original.shape());
-    json!({
+    let mut note = json!({
         "zgrid_source": 1,
         "path": join_key(history.root(), &array.path),
         "selection": selection.map(Region::to_string),
         "snapshot": snapshot,
-    })
+    });
+    if let Some(steps) = array.steps.identity() {
+        note["steps"] = steps.into();
+        // A release that knows no steps must not take this for a plain copy, and patch it.
+        note["selection"] = format!("{} with steps", array.selection).into();
+    }
+    note
 }
 
 /// The note of the array at `path`. One that can't be understood is null.

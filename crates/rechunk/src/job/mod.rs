@@ -117,11 +117,13 @@ impl Job {
                 source: array.original.layout().clone(),
                 target: array.tail.as_ref().map_or(&array.target, |tail| &tail.whole).layout().clone(),
                 input: costs::plan_input(array, stored, scratch.store.profile(), threads),
+                views: costs::views(array),
                 max_mem: options.max_mem,
                 max_scratch,
             };
             request.plan()
-        }))?;
+        }))?
+        .with_advice();
 
         plan.appended = append.as_ref().map(|append| append.summary.clone());
         warnings.extend_from_slice(&spec.warnings);

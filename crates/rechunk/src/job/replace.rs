@@ -64,6 +64,21 @@ pub(crate) fn sample<'a>(arrays: impl Iterator<Item = &'a ArraySpec> + Send) -> 
     })
 }
 
+/// Converts the first chunk of each array that gets another type, which shows most wrong types before any write.
+pub(crate) fn try_casts(arrays: &[ArraySpec]) -> Result<()> {
+    let is_cast = |array: &&ArraySpec| array.steps.conversions.iter().any(|conversion| conversion.can_fail());
+    Pipeline::new(1, 1).run(arrays.iter().filter(is_cast), |array, worker| {
+        let grid = array.source.grid().clipped()?;
+        let Some(region) = grid.chunks_in(&Region::whole(grid.shape())).find_map(|at| grid.chunk_region(&at))
+        else {
+            return Ok(());
+        };
+        let reader =
+            array.source.open(&Opening { region: region.clone(), ..Opening::whole(&*array.source) })?;
+        reader.read(&region, &mut worker.input, &mut worker.permit, &mut |_| Ok(())).map(drop)
+    })
+}
+
 /// Whether a finished target is what a job would write. It has no record, so only its metadata and its values can tell.
 pub(super) fn holds_result(
     spec: &Spec,
@@ -74,7 +89,7 @@ pub(super) fn holds_result(
     if !has_metadata(&**store, path, &spec.nodes)? {
         return Ok(false);
     }
-    let wanted = spec.values(origin).into_node()?;
+    let wanted = spec.to_node(origin)?;
     let found = Node::open(store.clone(), path)?;
     Ok(Verifier::new().max_mem(max_mem / 2).compare(&wanted, &found, drop)?.findings == 0)
 }

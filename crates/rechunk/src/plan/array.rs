@@ -4,6 +4,7 @@ use std::fmt;
 
 use zarr_meta::{ChunkLayout, Region, text};
 
+use super::advice::Views;
 use super::geometry::Method;
 use super::input::PlanInput;
 use super::schedule::Schedule;
@@ -43,6 +44,7 @@ pub(crate) struct Request {
     pub(crate) source: ChunkLayout,
     pub(crate) target: ChunkLayout,
     pub(crate) input: PlanInput,
+    pub(crate) views: Option<Views>,
     pub(crate) max_mem: u64,
     pub(crate) max_scratch: u64,
 }

@@ -32,7 +32,7 @@ impl Wanted {
 }
 
 /// One axis of a place.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 struct Field {
     chunks: AxisPartition,
     /// Low bits of a chunk's index that were never kept, and further ones that are zeroed.
@@ -77,6 +77,19 @@ impl ChunkSet {
         self.places.iter().map(|&place| self.fields.iter().map(|field| field.elements(place)).collect())
     }
 
+    /// The same chunks, where axis `i` is this set's axis `order[i]`.
+    pub(crate) fn transposed(&self, order: &[usize]) -> Self {
+        let mut fields = zarr_meta::permuted(&self.fields, order);
+        lay_out(&mut fields);
+        let moved = |place: &u64| {
+            let pairs = fields.iter().zip(order).map(|(new, &axis)| (new, &self.fields[axis]));
+            pairs.map(|(new, old)| (place >> old.shift & ((1 << old.bits) - 1)) << new.shift).sum()
+        };
+        let mut set = Self { places: self.places.iter().map(moved).collect(), fields };
+        set.tidy();
+        set
+    }
+
     /// It must be [tidied](Self::tidy) after the last insertion.
     pub(crate) fn empty(partitions: Vec<AxisPartition>) -> Self {
         let field = |chunks: AxisPartition| {
@@ -89,10 +102,7 @@ impl ChunkSet {
         {
             (widest.bits, widest.dropped) = (widest.bits - 1, widest.dropped + 1);
         }
-        fields.iter_mut().rev().fold(0, |shift, field| {
-            field.shift = shift;
-            shift + field.bits
-        });
+        lay_out(&mut fields);
         Self { fields, places: Vec::new() }
     }
 
@@ -120,6 +130,14 @@ impl ChunkSet {
     pub fn any(&self, region: &[Range<u64>]) -> bool {
         any_in(&self.places, &self.fields, region, 0)
     }
+}
+
+/// Gives each field its bits of a place, the first the highest.
+fn lay_out(fields: &mut [Field]) {
+    fields.iter_mut().rev().fold(0, |shift, field| {
+        field.shift = shift;
+        shift + field.bits
+    });
 }
 
 /// `places` all start with `prefix`, which covers the axes before these.

@@ -13,6 +13,7 @@
 
 #![cfg_attr(not(feature = "engine"), allow(dead_code, reason = "the engine reads the rest of a schedule"))]
 
+mod advice;
 mod appended;
 mod array;
 mod chunk_set;
@@ -37,6 +38,7 @@ pub use steps::Step;
 pub use summary::{DEFAULT_MAX_MEM, Plan};
 #[cfg(feature = "engine")]
 pub(crate) use {
+    advice::Views,
     array::Request,
     chunk_set::Wanted,
     geometry::{Geometry, Method},

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zarr_meta::json::{Value, json};
 use zarr_meta::{ChunkLayout, Region};
 
+use super::advice::{self, Views};
 use super::appended::Appended;
 use super::array::{ArrayPlan, Request, Strategy};
 use super::input::PlanInput;
@@ -24,6 +25,8 @@ pub struct Plan {
     pub(crate) arrays: Vec<Arc<ArrayPlan>>,
     warnings: Vec<String>,
     pub(crate) appended: Option<Appended>,
+    /// How many of them, at the start, are advice that depends on the limits.
+    advice_count: usize,
 }
 
 impl Plan {
@@ -53,7 +56,9 @@ impl Plan {
         input.is_copy = input.has_same_chunks();
         let (selection, source, target) = (selection.clone(), source.clone(), target.clone());
         let (path, place) = (String::new(), "the array".into());
-        Self::new([Request { path, place, selection, source, target, input, max_mem, max_scratch }.plan()])
+        let views = Views::of(&vec![None; selection.len()], &Vec::from_iter(0..selection.len()), item_size);
+        let request = Request { path, place, selection, source, target, input, views, max_mem, max_scratch };
+        Self::new([request.plan()]).map(Self::with_advice)
     }
 
     /// Of several arrays that don't fit, the error names the one that needs most, so that one retry does.
@@ -67,7 +72,13 @@ impl Plan {
     }
 
     fn of(arrays: Vec<Arc<ArrayPlan>>) -> Self {
-        Self { arrays, warnings: Vec::new(), appended: None }
+        Self { arrays, warnings: Vec::new(), advice_count: 0, appended: None }
+    }
+
+    /// Gives a plan that has no warnings yet those of its own waste.
+    pub(crate) fn with_advice(self) -> Self {
+        let warnings = advice::warnings(self.arrays.iter().map(|array| &**array));
+        Self { advice_count: warnings.len(), warnings, ..self }
     }
 
     /// What the user should know of the target, though it is no error: a sentence each, with its cure.
@@ -94,7 +105,8 @@ impl Plan {
     /// If no plan fits.
     pub fn with_max_mem(&self, max_mem: u64) -> Result<Self> {
         Self::new(self.requests().map(|request| Request { max_mem, ..request.clone() }.plan()))
-            .map(|plan| Self { arrays: plan.arrays, ..self.clone() })
+            .map(|plan| Self { appended: self.appended.clone(), ..plan })
+            .map(|plan| plan.with_advice().with_warnings(&self.warnings[self.advice_count..]))
     }
 
     /// Each array's path within the source, and its own plan.
@@ -194,7 +206,8 @@ impl Plan {
         steps::of(self.only()?.clone())
     }
 
-    /// The figures as one object, with those of each array under `arrays`.
+    /// The figures as one object, with those of each array under `arrays`. Under `access` is what reading one map and
+    /// one time series of the largest array costs, before and after.
     pub fn to_json(&self) -> Value {
         let mut object = self.figures();
         let array = |(path, plan): (&str, Self)| {
@@ -205,6 +218,10 @@ impl Plan {
             object["shards"] = json!(request.target.shards());
             object
         };
+        let with_views =
+            self.requests().filter(|request| request.views.is_some() && !request.selection.is_void());
+        let largest = with_views.max_by_key(|request| request.input.total_bytes());
+        object["access"] = largest.and_then(advice::access).into();
         object["warnings"] = json!(self.warnings);
         if let Some(appended) = &self.appended {
             object["appended"] = appended.to_json();

@@ -19,7 +19,7 @@ use crate::meter::{SPILL_EIGHTHS, Tally};
 use crate::plan::{
     AxisPartition, Boxes, ChunkSet, Method, Read, Schedule, Sweep, boxes_of, linear, overlap, unravel, volume,
 };
-use crate::source::{DecodedBox, Extent, SourceReader, Splitter, Values, Visit, sized};
+use crate::source::{AxisOrder, DecodedBox, Extent, SourceReader, Splitter, Values, Visit, as_laid, sized};
 
 /// Keys that are kept, so that each piece need not work out its object's version.
 const KEPT_KEYS: usize = 1 << 12;
@@ -51,6 +51,8 @@ pub(crate) struct ScratchLayout<'a> {
     schedule: &'a Schedule,
     sweep: &'a Sweep,
     source: &'a dyn SourceReader,
+    /// How the axes lie in what it gives, and so in each piece.
+    order: Option<&'a AxisOrder>,
     /// One element of the source's fill value.
     fill: &'a [u8],
     /// Under a sparse source, the part that is worth reading.
@@ -66,12 +68,12 @@ impl<'a> ScratchLayout<'a> {
     pub(crate) fn new(
         scratch: &'a Scratch,
         (schedule, sweep): (&'a Schedule, &'a Sweep),
-        source: &'a dyn SourceReader,
+        (source, order): (&'a dyn SourceReader, Option<&'a AxisOrder>),
         fill: &'a [u8],
         to_read: Option<&'a ChunkSet>,
     ) -> Self {
         let ((region, groups, groups_per_task), keys) = (extent(sweep), Mutex::default());
-        Self { scratch, schedule, sweep, source, fill, to_read, region, groups, groups_per_task, keys }
+        Self { scratch, schedule, sweep, source, order, fill, to_read, region, groups, groups_per_task, keys }
     }
 
     /// The number of tasks that write a band.
@@ -201,7 +203,8 @@ impl<'a> ScratchLayout<'a> {
         meter.check()?;
 
         // Pieces that are cut only along the slowest axis lie as the group itself does.
-        let slowest = region.iter().position(|side| side.end - side.start > 1);
+        let laid = as_laid(self.order, Vec::from_iter(0..region.len()));
+        let slowest = laid.into_iter().find(|&axis| region[axis].end - region[axis].start > 1);
         if cuts.iter().enumerate().all(|(axis, cuts)| cuts.len() == 2 || Some(axis) == slowest)
             && let Some(fetched) = self.source.read_into(region, input, permit, buffer)?
         {
@@ -218,10 +221,10 @@ impl<'a> ScratchLayout<'a> {
                 edge: piece[1] - piece[0],
             }));
         };
-        let mut splitter = Splitter::default();
+        let mut splitter = Splitter::new(self.order);
         let mut place = |decoded: &DecodedBox<'_>| {
             splitter.split(decoded, list_pieces, |piece| {
-                let elements_before = offset_in(region, |axis| piece.ids[axis], |axis| piece.shape[axis]);
+                let elements_before = offset_in(region, |axis| piece.ids[axis], |axis| piece.edges[axis]);
                 let destination = SharedSlice::new(&mut buffer[elements_before as usize * self.fill.len()..]);
                 // SAFETY: the buffer is borrowed whole, so nothing else uses it.
                 unsafe { piece.copy(decoded.values, self.fill, destination) };
@@ -270,6 +273,7 @@ impl<'a> ScratchLayout<'a> {
             let shape: Vec<_> = piece.iter().map(|side| side.end - side.start).collect();
             let start: Vec<_> =
                 piece.iter().zip(&region).map(|(piece, part)| part.start - piece.start).collect();
+            let [shape, start] = [shape, start].map(|list| as_laid(self.order, list));
             self.object(&groups).read(bytes, (&mut worker.input.bytes, &mut worker.permit), |elements| {
                 let values = Values { elements, heap: &[], shape: &shape, start: &start };
                 visit(&DecodedBox { region: &region, values: Some(values) })

@@ -11,6 +11,7 @@ use zarr_array::store::Profile;
 use zarr_codecs::{Context, Handle};
 use zarr_meta::{ArrayMetadata, ChunkGrid, Region, text};
 
+use super::transpose::AxisOrder;
 use crate::plan::{ChunkSet, Slabs};
 use crate::{Error, Result};
 
@@ -69,6 +70,12 @@ pub trait SourceReader: Send + Sync {
         _out: &mut [u8],
     ) -> Result<Option<Fetched>> {
         Ok(None)
+    }
+
+    /// If the source is a transposition, a reader of the same regions that leaves the values as they lie. Their
+    /// [shape and start](Values) are then by the axes of that order. It serves only to read.
+    fn untransposed(&self) -> Option<(&dyn SourceReader, &AxisOrder)> {
+        None
     }
 
     /// The chunks as they are stored.

@@ -15,7 +15,7 @@ use zarr_array::store::{
 use zarr_codecs::strided::{copy_box, fill_box};
 use zarr_codecs::{Chain, Handle};
 use zarr_meta::{
-    ArrayMetadata, ChunkCoord, ChunkKeyEncoding, IndexLocation, NodeMetadata, Region, ZarrFormat,
+    ArrayMetadata, ChunkCoord, ChunkGrid, ChunkKeyEncoding, IndexLocation, NodeMetadata, Region, ZarrFormat,
 };
 
 use super::array::{ArraySource, DecodedBox, ElementForm, Opening, SourceReader, sized};
@@ -32,12 +32,19 @@ impl Dataset {
     /// # Errors
     /// If the root can't be read.
     pub fn into_node(self) -> Result<Node> {
-        let shown = |node: Result<SourceNode>| match node? {
+        self.into_node_through(&BTreeMap::new())
+    }
+
+    /// The same, where the values of some arrays first pass through the lossy codecs of their copies.
+    pub(crate) fn into_node_through(self, lossy: &BTreeMap<&str, &ArrayMetadata>) -> Result<Node> {
+        let shown = |path: &str, node: Result<SourceNode>| match node? {
             SourceNode::Group(group) => Ok(Shown::Group(group.clone().into_format(group.format()).into())),
-            SourceNode::Array(source) => ShownArray::new(source).map(|array| Shown::Array(Box::new(array))),
+            SourceNode::Array(source) => {
+                ShownArray::new(source, lossy.get(path).copied()).map(|array| Shown::Array(Box::new(array)))
+            }
         };
         let mut nodes: BTreeMap<_, _> =
-            self.nodes.into_iter().map(|(path, node)| (path, shown(node))).collect();
+            self.nodes.into_iter().map(|(path, node)| (path.clone(), shown(&path, node))).collect();
         if let Some(root) = nodes.remove("") {
             nodes.insert(String::new(), Ok(root?));
         }
@@ -67,22 +74,34 @@ enum Shown {
 #[derive(Debug)]
 struct ShownArray {
     source: Arc<dyn ArraySource>,
+    /// The boxes in which it is read.
+    pieces: ChunkGrid,
     metadata: ArrayMetadata,
     chain: Chain,
 }
 
 impl ShownArray {
-    fn new(source: Arc<dyn ArraySource>) -> Result<Self> {
-        let layout = source.grid().clipped()?.into();
-        let plain =
-            |array: ArrayMetadata| array.with_encoding(Clone::clone(&layout), Vec::new(), IndexLocation::End);
+    fn new(source: Arc<dyn ArraySource>, lossy_copy: Option<&ArrayMetadata>) -> Result<Self> {
+        let pieces = source.grid().clipped()?;
+        let (mut grid, mut codecs) = (pieces.clone(), Vec::new());
+        if let Some(copy) = lossy_copy {
+            codecs = copy.clone().into_format(ZarrFormat::V3)?.chunk_codecs();
+            // What most codecs lose of an element depends on that element alone. These also look at its neighbours.
+            if codecs.iter().any(|codec| matches!(codec.id(), "zfp" | "zfpy" | "delta")) {
+                grid = copy.layout().read_grid().clone();
+            }
+            codecs.retain(|codec| !matches!(codec.id(), "zstd" | "blosc" | "gzip" | "zlib" | "bz2" | "lzma"));
+        }
+        let plain = |array: ArrayMetadata| {
+            array.with_encoding(grid.clone().into(), codecs.clone(), IndexLocation::End)
+        };
         // Zarr v3 has every grid, and v2 a few types more.
         let metadata = match source.metadata().clone().into_format(ZarrFormat::V3) {
             Ok(v3) => plain(v3)?.with_key_encoding(ChunkKeyEncoding::DEFAULT)?,
             Err(_) => plain(source.metadata().clone())?,
         };
         let chain = Chain::for_array(&metadata).map_err(|cause| Self::failed(&*source, cause))?;
-        Ok(Self { source, metadata, chain })
+        Ok(Self { source, pieces, metadata, chain })
     }
 
     fn failed(source: &dyn ArraySource, cause: zarr_codecs::Error) -> Error {
@@ -107,7 +126,7 @@ impl ShownArray {
         let elements = sized(&mut output.bytes, declared.element_count() as usize * form.size())?;
         fill_box(elements, &shape, &vec![0; shape.len()], &shape, form.fill());
         let (mut heap, mut is_stored) = (Vec::new(), self.metadata.has_null_fill());
-        reader.read(&region, input, permit, &mut |DecodedBox { region: part, values }| {
+        let mut place = |DecodedBox { region: part, values }: &DecodedBox<'_>| {
             let Some(values) = values else { return Ok(()) };
             let to: Vec<_> =
                 part.iter().zip(region.iter()).map(|(part, all)| part.start - all.start).collect();
@@ -122,7 +141,12 @@ impl ShownArray {
             copy_box(from, values.shape, values.start, elements, &shape, &to, &extent, form.size());
             is_stored = true;
             Ok(())
-        })?;
+        };
+        for piece in self.pieces.chunks_in(&region) {
+            if let Some(part) = self.pieces.chunk_region(&piece).and_then(|piece| piece.intersect(&region)) {
+                reader.read(&part, input, permit, &mut place)?;
+            }
+        }
         if is_stored {
             let encoded = permit
                 .compute(|workspace| self.chain.encode(elements, &heap, &shape, out, &mut workspace.context));

@@ -8,11 +8,15 @@ mod array;
 mod as_store;
 mod converted;
 mod dataset;
+mod elementwise;
 mod files;
 mod history;
 mod padded;
+mod pick;
 mod select;
 mod split;
+mod strips;
+mod transpose;
 mod variables;
 mod zarr;
 
@@ -23,12 +27,17 @@ pub use array::{
 };
 pub(crate) use converted::Converted;
 pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
+pub(crate) use elementwise::Elementwise;
 pub use files::{FilePlace, Files, OverlapRule, References, format_of};
 pub use history::{ArrayChanges, Changes, History, Since};
 pub(crate) use padded::Padded;
+pub(crate) use pick::Picked;
 pub use select::Selected;
 pub(crate) use split::{Extent, Overlap, Splitter};
+pub use transpose::AxisOrder;
+pub(crate) use transpose::{Transposed, as_laid};
 pub use variables::Variables;
+pub(crate) use variables::{matching, suggestion};
 pub use zarr::{ZarrSource, decode_cost, stamp};
 
 pub use crate::digest::digest;

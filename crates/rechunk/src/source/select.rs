@@ -63,6 +63,10 @@ impl ArraySource for Selected {
         self.inner.has_raw_chunks()
     }
 
+    fn check_codecs(&self) -> Result<()> {
+        self.inner.check_codecs()
+    }
+
     fn open(&self, opening: &Opening) -> Result<Box<dyn SourceReader>> {
         let opening = Opening { region: shifted(&opening.region, &self.corner), ..opening.clone() };
         Ok(Box::new(Reader { inner: self.inner.open(&opening)?, corner: self.corner.clone() }))

@@ -6,6 +6,7 @@ use zarr_array::driver::for_each_index;
 use zarr_codecs::strided::SharedSlice;
 
 use super::array::{DecodedBox, Values};
+use super::transpose::AxisOrder;
 
 /// One axis of a destination that a box overlaps.
 #[derive(Debug, Clone, Copy)]
@@ -21,7 +22,9 @@ pub(crate) struct Extent {
 #[derive(Default)]
 pub(crate) struct Overlap {
     pub(crate) ids: Vec<u64>,
-    /// The destination's shape.
+    /// The destination's edges.
+    pub(crate) edges: Vec<u64>,
+    /// The same by the axes of the buffers, as all that follows is.
     pub(crate) shape: Vec<u64>,
     /// Where the shared box starts in the destination, and in the box's values.
     pub(crate) to: Vec<u64>,
@@ -50,13 +53,19 @@ impl Overlap {
 
 /// Splits boxes among destinations. It keeps its lists from box to box.
 #[derive(Default)]
-pub(crate) struct Splitter {
+pub(crate) struct Splitter<'a> {
+    /// How the axes lie, in the boxes' values and in the destinations alike.
+    order: Option<&'a AxisOrder>,
     sides: Vec<Vec<Extent>>,
     counts: Vec<Range<u64>>,
     overlap: Overlap,
 }
 
-impl Splitter {
+impl<'a> Splitter<'a> {
+    pub(crate) fn new(order: Option<&'a AxisOrder>) -> Self {
+        Self { order, ..Self::default() }
+    }
+
     /// `list` adds the destinations that some elements of an axis overlap.
     pub(crate) fn split<E>(
         &mut self,
@@ -72,20 +81,28 @@ impl Splitter {
             list(axis, &decoded.region[axis], sides);
             self.counts.push(0..sides.len() as u64);
         }
-        for list in
-            [&mut overlap.ids, &mut overlap.shape, &mut overlap.to, &mut overlap.from, &mut overlap.extent]
-        {
+        for list in [
+            &mut overlap.ids,
+            &mut overlap.edges,
+            &mut overlap.shape,
+            &mut overlap.to,
+            &mut overlap.from,
+            &mut overlap.extent,
+        ] {
             list.resize(rank, 0);
         }
+        let places = self.order.map(AxisOrder::places);
         for_each_index(&self.counts, |at| {
             for (axis, within) in decoded.region.iter().enumerate() {
                 let side = self.sides[axis][at[axis] as usize];
                 let start = side.start.max(within.start);
-                (overlap.ids[axis], overlap.shape[axis]) = (side.id, side.edge);
-                overlap.to[axis] = start - side.start;
-                overlap.from[axis] =
-                    start - within.start + decoded.values.map_or(0, |values| values.start[axis]);
-                overlap.extent[axis] = (side.start + side.edge).min(within.end) - start;
+                let laid = places.map_or(axis, |places| places[axis]);
+                (overlap.ids[axis], overlap.edges[axis], overlap.shape[laid]) =
+                    (side.id, side.edge, side.edge);
+                overlap.to[laid] = start - side.start;
+                overlap.from[laid] =
+                    start - within.start + decoded.values.map_or(0, |values| values.start[laid]);
+                overlap.extent[laid] = (side.start + side.edge).min(within.end) - start;
             }
             visit(overlap)
         })

@@ -123,7 +123,7 @@ pub(super) fn nothing_to_drop(place: &str, name: &str) -> String {
 }
 
 /// The paths that a name means, and those below them. A path that exists wins over a glob.
-fn matching<'a>(name: &str, paths: &BTreeSet<&'a str>) -> Vec<&'a str> {
+pub(crate) fn matching<'a>(name: &str, paths: &BTreeSet<&'a str>) -> Vec<&'a str> {
     let name = name.trim_matches('/');
     let pattern = Pattern::new(name).ok().filter(|_| !paths.contains(name));
     let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
@@ -134,7 +134,7 @@ fn matching<'a>(name: &str, paths: &BTreeSet<&'a str>) -> Vec<&'a str> {
     paths.iter().copied().filter(|path| !path.is_empty()).filter(is_meant).collect()
 }
 
-fn suggestion(name: &str, paths: &BTreeSet<&str>) -> String {
+pub(crate) fn suggestion(name: &str, paths: &BTreeSet<&str>) -> String {
     const SHOWN: usize = 8;
     let known = || paths.iter().copied().filter(|path| !path.is_empty());
     let in_a_group = known().find(|path| path.rsplit('/').next() == Some(name));

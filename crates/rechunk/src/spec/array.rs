@@ -2,13 +2,29 @@
 
 use std::sync::Arc;
 
-use zarr_meta::{ArrayMetadata, NodeMetadata, Region};
+use zarr_meta::{ArrayMetadata, ChunkLayout, CodecSpec, NodeMetadata, Region};
 
 use super::Tail;
+use super::steps::Steps;
 use crate::source::ArraySource;
 
 /// Nodes by relative path, each before those below it.
 pub(crate) type Nodes = Vec<(String, NodeMetadata)>;
+
+/// An array whose values and layout are decided, and whose attributes and codecs are still to be.
+pub(super) struct Draft<'a> {
+    pub(super) path: &'a str,
+    pub(super) original: &'a ArrayMetadata,
+    pub(super) selection: Region,
+    /// The same box, with the length of each list that is picked.
+    pub(super) picked: Region,
+    pub(super) steps: Steps,
+    /// The whole array after its steps.
+    pub(super) shaped: ArrayMetadata,
+    pub(super) layout: ChunkLayout,
+    /// The codecs that were asked for, and whether for this very array.
+    pub(super) codecs: Option<(&'a [CodecSpec], bool)>,
+}
 
 /// An array of the source, and what it becomes.
 #[derive(Debug)]
@@ -17,6 +33,8 @@ pub(crate) struct ArraySpec {
     /// The whole array as it was found, and the box of it that is copied.
     pub(crate) original: ArrayMetadata,
     pub(crate) selection: Region,
+    /// What else happens to its values.
+    pub(crate) steps: Steps,
     /// The target's values, in its shape and type.
     pub(crate) source: Arc<dyn ArraySource>,
     pub(crate) target: ArrayMetadata,

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use zarr_meta::{ArrayMetadata, ChunkGrid, ChunkLayout, GridAxis, Region, text};
 
+use super::auto::{Chunking, choose_auto_edges};
 use super::guess::guess_chunk_shape;
 use super::{AxisChunks, ChunkSpec, Form};
 use crate::{Error, Result};
@@ -20,6 +21,34 @@ const VARIABLE_ITEM_BYTES: usize = 32;
 
 /// An array of a group: its path, its metadata, and the part of it that the target holds.
 type Member<'a> = (&'a str, &'a ArrayMetadata, &'a Region);
+
+/// What was asked of the chunks, or of the shards.
+#[derive(Default)]
+pub(super) struct Asked<'a> {
+    pub(super) general: Option<&'a ChunkSpec>,
+    /// The paths that each is aimed at. `None` is for no shards.
+    pub(super) aimed: Vec<(BTreeSet<&'a str>, Option<&'a ChunkSpec>)>,
+}
+
+/// All that was asked of the layouts.
+#[derive(Default)]
+pub(super) struct Wishes<'a> {
+    pub(super) chunks: Asked<'a>,
+    pub(super) shards: Asked<'a>,
+    /// What `auto` chunks aim at.
+    pub(super) chunk_bytes: Option<u64>,
+    /// The arrays that are to be one chunk, unless something is aimed at them.
+    pub(super) whole: BTreeSet<&'a str>,
+    /// The dimension that appends will lengthen.
+    pub(super) growing: Option<&'a str>,
+}
+
+impl<'a> Wishes<'a> {
+    fn for_all(chunks: Option<&'a ChunkSpec>, shards: Option<&'a ChunkSpec>) -> Self {
+        let [chunks, shards] = [chunks, shards].map(|general| Asked { general, aimed: Vec::new() });
+        Self { chunks, shards, ..Self::default() }
+    }
+}
 
 impl ChunkSpec {
     /// The grid that it means for an array, without shards.
@@ -53,42 +82,120 @@ pub(crate) fn target_layout(
     chunks: Option<&ChunkSpec>,
     shards: Option<&ChunkSpec>,
 ) -> Result<ChunkLayout> {
-    Ok(layouts(&[("", source, region)], chunks, shards, false, None)?.remove(0))
+    Ok(layouts(&[("", source, region)], &Wishes::for_all(chunks, shards), false)?.remove(0))
 }
 
-/// The layouts of copies of a group's arrays, in order.
-///
-/// One request serves arrays of many shapes. So chunks are clipped to small arrays, and a positional
-/// request reaches the arrays of other ranks through the dimension names that they share.
-#[cfg(any(feature = "engine", test))]
+#[cfg(test)]
 pub(crate) fn target_layouts(
     arrays: &[Member<'_>],
     chunks: Option<&ChunkSpec>,
     shards: Option<&ChunkSpec>,
     growing: Option<&str>,
 ) -> Result<Vec<ChunkLayout>> {
-    layouts(arrays, chunks, shards, true, growing)
+    layouts(arrays, &Wishes { growing, ..Wishes::for_all(chunks, shards) }, true)
 }
 
-fn layouts(
-    arrays: &[Member<'_>],
-    chunks: Option<&ChunkSpec>,
-    shards: Option<&ChunkSpec>,
+/// The layouts of copies of some arrays, in order.
+///
+/// In a group one request serves arrays of many shapes. So chunks are clipped to small arrays, and a positional
+/// request reaches the arrays of other ranks through the dimension names that they share.
+pub(super) fn layouts<'a>(
+    arrays: &[Member<'a>],
+    wishes: &Wishes<'a>,
     in_group: bool,
     growing: Option<&str>,
 ) -> Result<Vec<ChunkLayout>> {
-    let keep = ChunkSpec(Form::Named(Vec::new()));
-    let chunks = Request::new(chunks.unwrap_or(&keep), "chunks", arrays, in_group)?;
-    let shards = shards.map(|spec| Request::new(spec, "shards", arrays, in_group)).transpose()?;
-    let layout = |&(path, source, region): &Member<'_>| {
-        Target { source, region, in_group, growing }.layout(&chunks, shards.as_ref()).map_err(|error| {
-            match in_group {
-                true => Error::Invalid(format!("array {path:?}: {error}")),
-                false => error,
-            }
-        })
+    let (chunks, shards) = (
+        Requests::new(&wishes.chunks, "chunks", arrays, in_group)?,
+        Requests::new(&wishes.shards, "shards", arrays, in_group)?,
+    );
+    let placed = |path: &str, error: Error| match in_group {
+        true => Error::Invalid(format!("array {path:?}: {error}")),
+        false => error,
     };
-    arrays.iter().map(layout).collect()
+    let (mut cuts, mut chunkings) = (Vec::new(), Vec::new());
+    for &(path, source, region) in arrays {
+        let all = |axis: &'static AxisChunks| Cut { axes: vec![axis; region.len()], auto_bytes: None };
+        let is_whole = wishes.whole.contains(path) && !chunks.is_aimed_at(path) && !shards.is_aimed_at(path);
+        let chunks = if is_whole {
+            all(&AxisChunks::Whole)
+        } else {
+            chunks.cut(path, source).unwrap_or(all(&AxisChunks::Keep))
+        };
+        let target = Target { source, region, in_group, growing: wishes.growing };
+        let axes = target.each_axis(&chunks.axes, |i, asked| match is_whole && target.grows(i) {
+            true => target.chunk_axis(i, &AxisChunks::Edge(target.length(i).max(GROWN_LENGTH))),
+            false => target.chunk_axis(i, asked),
+        });
+        let room = |i: usize| target.length(i).max(if target.grows(i) { GROWN_LENGTH } else { 0 });
+        chunkings.push(Chunking {
+            names: source.dimension_names(),
+            axes: axes.map_err(|error| placed(path, error))?,
+            is_auto: chunks.axes.iter().map(|axis| **axis == AxisChunks::Auto).collect(),
+            lengths: (0..region.len()).map(room).collect(),
+            item: target.item_bytes(),
+            bytes: chunks.auto_bytes.or(wishes.chunk_bytes).unwrap_or(AUTO_CHUNK_BYTES),
+        });
+        cuts.push((path, target, chunks, shards.cut(path, source).filter(|_| !is_whole)));
+    }
+    choose_auto_edges(&mut chunkings)?;
+    let layout = |((path, target, chunks, shards), chunking): (
+        (_, Target<'_>, Cut<'_>, Option<Cut<'_>>),
+        Chunking<'_>,
+    )| {
+        target.layout(&chunks.axes, chunking.axes, shards).map_err(|error| placed(path, error))
+    };
+    cuts.into_iter().zip(chunkings).map(layout).collect()
+}
+
+/// What is asked of each axis of one array.
+struct Cut<'a> {
+    axes: Vec<&'a AxisChunks>,
+    auto_bytes: Option<u64>,
+}
+
+/// The request for all arrays, and those for some.
+struct Requests<'a> {
+    general: Option<Request<'a>>,
+    aimed: Vec<(BTreeSet<&'a str>, Option<Request<'a>>)>,
+}
+
+impl<'a> Requests<'a> {
+    fn new(asked: &Asked<'a>, what: &str, arrays: &[Member<'a>], in_group: bool) -> Result<Self> {
+        let general = asked.general.map(|spec| Request::new(spec, what, arrays, in_group)).transpose()?;
+        let mut aimed = Vec::new();
+        for (paths, spec) in &asked.aimed {
+            let some = Vec::from_iter(arrays.iter().copied().filter(|array| paths.contains(array.0)));
+            let what = format!("{what} for {:?}", paths.first().copied().unwrap_or_default());
+            aimed.push((
+                paths.clone(),
+                spec.map(|spec| Request::new(spec, &what, &some, some.len() > 1)).transpose()?,
+            ));
+        }
+        Ok(Self { general, aimed })
+    }
+
+    fn is_aimed_at(&self, path: &str) -> bool {
+        self.aimed.iter().any(|(paths, _)| paths.contains(path))
+    }
+
+    /// A request that is aimed at the array changes only the dimensions that it names.
+    fn cut(&self, path: &str, array: &ArrayMetadata) -> Option<Cut<'a>> {
+        let alone =
+            |request: &Request<'a>| Cut { axes: request.axes(array), auto_bytes: request.auto_bytes() };
+        let mut cut = self.general.as_ref().map(alone);
+        for (_, request) in self.aimed.iter().filter(|(paths, _)| paths.contains(path)) {
+            match (&mut cut, request) {
+                (Some(cut), Some(Request { form: Form::Named(_), by_name })) if !by_name.is_empty() => {
+                    for (axis, name) in cut.axes.iter_mut().zip(array.dimension_names()) {
+                        *axis = name.and_then(|name| by_name.get(name).copied()).unwrap_or(*axis);
+                    }
+                }
+                _ => cut = request.as_ref().map(alone),
+            }
+        }
+        cut
+    }
 }
 
 /// A specification that has been checked against the arrays that it is for.
@@ -168,34 +275,37 @@ struct Target<'a> {
 }
 
 impl Target<'_> {
-    fn layout(&self, chunks: &Request<'_>, shards: Option<&Request<'_>>) -> Result<ChunkLayout> {
-        let (layout, asked) = (self.source.layout(), chunks.axes(self.source));
-        let mut axes = self.each_axis(&asked, |i, asked| self.chunk_axis(i, asked))?;
-        self.guess(
-            &mut axes,
-            &asked,
-            &vec![1; asked.len()],
-            chunks.auto_bytes().unwrap_or(AUTO_CHUNK_BYTES),
-        )?;
+    fn item_bytes(&self) -> u64 {
+        self.source.data_type().size().unwrap_or(VARIABLE_ITEM_BYTES) as u64
+    }
+
+    /// From what was asked of the chunks, and the axes that came of it.
+    fn layout(
+        &self,
+        asked: &[&AxisChunks],
+        axes: Vec<GridAxis>,
+        shards: Option<Cut<'_>>,
+    ) -> Result<ChunkLayout> {
+        let layout = self.source.layout();
         let is_kept = |asked: &[&AxisChunks]| asked.iter().all(|axis| **axis == AxisChunks::Keep);
         // Shards of one chunk would gain nothing for the arrays of a group that the request doesn't mention.
         let wanted = |asked: &[&AxisChunks]| {
             !asked.is_empty() && (!self.in_group || layout.is_sharded() || !is_kept(asked))
         };
-        let Some(shards) = shards.filter(|shards| wanted(&shards.axes(self.source))) else {
-            let stays_rectilinear = is_kept(&asked) && layout.chunks().is_none();
+        let Some(shards) = shards.filter(|shards| wanted(&shards.axes)) else {
+            let stays_rectilinear = is_kept(asked) && layout.chunks().is_none();
             let grid = if stays_rectilinear { ChunkGrid::rectilinear } else { ChunkGrid::from_axes };
             return Ok(grid(axes)?.into());
         };
-        let inner = self.each_axis(&asked, |i, _| {
+        let inner = self.each_axis(asked, |i, _| {
             axes[i].uniform_edge().ok_or_else(|| {
                 let cure = "give it one chunk edge, and list the edges of the shards instead";
                 Error::Invalid(format!("the chunks in a shard can't have listed edges; {cure}"))
             })
         })?;
-        let outer = shards.axes(self.source);
+        let outer = shards.axes;
         let mut axes = self.each_axis(&outer, |i, outer| self.shard_axis(i, outer, inner[i]))?;
-        self.guess(&mut axes, &outer, &inner, shards.auto_bytes().unwrap_or(AUTO_SHARD_BYTES))?;
+        self.guess(&mut axes, &outer, &inner, shards.auto_bytes.unwrap_or(AUTO_SHARD_BYTES))?;
         Ok(ChunkLayout::sharded(ChunkGrid::from_axes(axes)?, &inner)?)
     }
 
@@ -233,6 +343,10 @@ impl Target<'_> {
             AxisChunks::Edge(edge) if self.clips(i) => GridAxis::uniform(length, edge.min(length))?,
             AxisChunks::Edge(edge) => GridAxis::uniform(length, edge)?,
             AxisChunks::Edges(ref runs) => match GridAxis::listed(length, runs.iter().copied())? {
+                // xarray lists the edges of a regular grid too, and by default opens no other kind.
+                listed if self.clips(i) && is_regular(&listed) => {
+                    GridAxis::uniform(length, listed.sizes()[0].edge)?
+                }
                 listed if self.clips(i) => GridAxis::listed(length, listed.sizes())?,
                 listed => listed,
             },
@@ -269,10 +383,8 @@ impl Target<'_> {
     /// Widens the `auto` axes, which hold one `unit` each, as far as `bytes` allow.
     fn guess(&self, axes: &mut [GridAxis], asked: &[&AxisChunks], unit: &[u64], bytes: u64) -> Result<()> {
         let free: Vec<_> = (0..axes.len()).filter(|&i| *asked[i] == AxisChunks::Auto).collect();
-        let item = self.source.data_type().size().unwrap_or(VARIABLE_ITEM_BYTES) as u64;
-        let smallest = axes.iter().map(GridAxis::max_edge).fold(item, u64::saturating_mul);
-        let least = |i: usize| if self.grows(i) { GROWN_LENGTH.div_ceil(unit[i]) } else { 0 };
-        let counts: Vec<_> = free.iter().map(|&i| axes[i].chunk_count().max(least(i))).collect();
+        let smallest = axes.iter().map(GridAxis::max_edge).fold(self.item_bytes(), u64::saturating_mul);
+        let counts: Vec<_> = free.iter().map(|&i| axes[i].chunk_count()).collect();
         for (&i, count) in free.iter().zip(guess_chunk_shape(&counts, smallest, bytes)) {
             axes[i] = GridAxis::uniform(self.length(i), count * unit[i])?;
         }
@@ -289,6 +401,15 @@ fn kept(axis: &GridAxis, selected: &Range<u64>) -> Result<GridAxis> {
         None if length == 0 => GridAxis::uniform(0, axis.max_edge())?,
         None => GridAxis::listed(length, axis.sizes_in(selected.clone()))?,
     })
+}
+
+/// Whether all edges are equal, but for a shorter last one.
+fn is_regular(axis: &GridAxis) -> bool {
+    match axis.sizes()[..] {
+        [_] => true,
+        [most, last] => last.count == 1 && last.edge < most.edge,
+        _ => false,
+    }
 }
 
 /// An edge that is not a multiple of `chunk`.

@@ -3,31 +3,37 @@
 use std::collections::BTreeMap;
 
 use zarr_dataset::copy::{Changes, Request, VariantArrays};
-use zarr_meta::{ChunkLayout, Region};
+use zarr_meta::Region;
 
-use super::array::{ArraySpec, Nodes};
-use super::options::Options;
+use super::array::{ArraySpec, Draft, Nodes};
 use super::{values, variants};
-use crate::Result;
 use crate::source::{ArraySource, Origin, SourceNode};
+use crate::{Error, Result};
 
-type Sources = BTreeMap<String, SourceNode>;
+pub(super) type Sources = BTreeMap<String, SourceNode>;
 
-/// `arrays` has the box that is copied of each array, and the layout that it gets.
-pub(super) fn changes<'a>(
+pub(super) fn changes(
     nodes: &Nodes,
-    arrays: impl Iterator<Item = (&'a str, (&'a Region, &'a ChunkLayout))>,
+    drafts: &[Draft<'_>],
     sources: &Sources,
     origin: &dyn Origin,
-    options: &Options,
 ) -> Changes {
-    let request = Request {
+    let mut request = Request {
         nodes,
-        arrays: arrays.collect(),
-        codecs: options.codecs.as_deref(),
+        arrays: BTreeMap::new(),
+        listed: Vec::new(),
+        codecs: Vec::new(),
         describe: &|path| origin.describe(path),
         ascends: &|path| values::ascends(array(sources, path)?),
     };
+    for draft in drafts {
+        request.arrays.insert(draft.path, (&draft.picked, &draft.layout));
+        let names = draft.original.dimension_names();
+        request.listed.extend(draft.steps.lists.iter().filter_map(|(axis, _)| names[*axis]));
+        request
+            .codecs
+            .extend(draft.codecs.map(|(codecs, is_named)| (draft.path, &draft.shaped, codecs, is_named)));
+    }
     request.changes()
 }
 
@@ -44,6 +50,13 @@ pub(super) fn replace_index(stale: &VariantArrays, specs: &mut [ArraySpec], sour
     else {
         return Ok(());
     };
+    if !specs[index].steps.is_empty() || !specs[position].steps.lists.is_empty() {
+        return Err(Error::Invalid(format!(
+            "{}: this index of variants can't follow a list of variants, or change its own type or axes; pick a \
+             range, and aim --astype at variables with NAME@",
+            old.describe()
+        )));
+    }
     let (selected, chunks) =
         (specs[position].selection[0].clone(), specs[position].target.layout().read_grid());
     let source = variants::rebuilt_index(old, [contigs, positions, lengths], selected, &chunks.axes()[0])?;
@@ -58,7 +71,7 @@ pub(super) fn replace_index(stale: &VariantArrays, specs: &mut [ArraySpec], sour
     Ok(())
 }
 
-fn array<'a>(sources: &'a Sources, path: &str) -> Option<&'a dyn ArraySource> {
+pub(super) fn array<'a>(sources: &'a Sources, path: &str) -> Option<&'a dyn ArraySource> {
     match sources.get(path)? {
         SourceNode::Array(source) => Some(&**source),
         SourceNode::Group(_) => None,

@@ -1,10 +1,15 @@
 //! What was asked for: the chunks and options as a user gives them, and the spec of each array that follows.
 
 #[cfg(feature = "engine")]
+mod aimed;
+#[cfg(feature = "engine")]
 mod array;
+mod auto;
 mod guess;
 #[cfg(feature = "engine")]
 mod images;
+#[cfg(feature = "engine")]
+mod labels;
 mod layout;
 #[cfg(feature = "engine")]
 mod meaning;
@@ -14,7 +19,15 @@ mod nodes;
 mod options;
 mod parse;
 #[cfg(feature = "engine")]
+mod picks;
+#[cfg(feature = "engine")]
 mod result;
+#[cfg(feature = "engine")]
+mod sel;
+#[cfg(feature = "engine")]
+mod shaping;
+#[cfg(feature = "engine")]
+mod steps;
 #[cfg(feature = "engine")]
 mod tail;
 #[cfg(test)]
@@ -32,7 +45,11 @@ pub use guess::guess_chunk_shape;
 #[cfg(test)]
 use layout::{target_layout, target_layouts};
 #[cfg(feature = "engine")]
-pub use options::{IfExists, Options, OtherFiles};
+pub use {
+    aimed::Aimed,
+    options::{IfExists, Options, OtherFiles},
+    sel::Sel,
+};
 #[cfg(feature = "engine")]
 pub(crate) use {
     array::{ArraySpec, Nodes},

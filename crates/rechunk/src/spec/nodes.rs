@@ -2,19 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use zarr_array::Selection;
 use zarr_codecs::Chain;
 use zarr_dataset::copy::Changes;
 use zarr_meta::{
-    ArrayMetadata, ChunkKeyEncoding, ChunkLayout, CodecSpec, IndexLocation, NodeMetadata, ZarrFormat,
-    adapt_ome, text,
+    ArrayMetadata, ChunkKeyEncoding, ChunkLayout, CodecSpec, IndexLocation, NodeMetadata, Region, ZarrFormat,
+    adapt_ome,
 };
 
-use super::array::{ArraySpec, Nodes};
-use super::layout::{target_layout, target_layouts};
+use super::array::{ArraySpec, Draft, Nodes};
+use super::layout::layouts;
 use super::options::Options;
+use super::picks::{self, Picker, Picks};
+use super::shaping::Shaper;
+use super::steps::Steps;
 use super::{images, meaning};
-use crate::source::{Origin, Selected, SourceNode};
+use crate::source::{Origin, SourceNode};
 use crate::{Error, Result};
 
 /// What a job is to write.
@@ -61,48 +63,31 @@ fn array_specs(
     origin: &dyn Origin,
     options: &Options,
 ) -> Result<(Vec<ArraySpec>, Changes)> {
-    let place = |path: &str| origin.describe(path);
-    let is_group = matches!(sources.get(""), Some(SourceNode::Group(_)));
-    let arrays = nodes.iter().filter_map(|(path, node)| match node {
-        NodeMetadata::Array(array) => Some((path.as_str(), array)),
-        NodeMetadata::Group(_) => None,
-    });
-    let arrays: Vec<_> = arrays.collect();
-    if is_group {
-        check_names(&options.selection, &arrays, &place(""))?;
+    let (mut arrays, mut groups) = (Vec::new(), Vec::new());
+    for (path, node) in nodes {
+        match node {
+            NodeMetadata::Array(array) => arrays.push((path.as_str(), array)),
+            NodeMetadata::Group(group) => groups.push((path.as_str(), group.attributes())),
+        }
     }
-    let select = |&(path, array): &(&str, &ArrayMetadata)| {
-        let selection = options.selection.clone();
-        let selection = if is_group { selection.restricted_to(&array.dimension_names()) } else { selection };
-        let selected =
-            selection.resolve(array).map_err(|cause| Error::Invalid(format!("{}: {cause}", place(path))))?;
-        let problem = "a rechunk copies one box; select ranges without steps, lists or masks";
-        selected.as_region().ok_or_else(|| Error::Invalid(format!("{}: {problem}", place(path))))
-    };
-    let selections = arrays.iter().map(select).collect::<Result<Vec<_>>>()?;
-    let members: Vec<_> =
-        arrays.iter().zip(&selections).map(|(&(path, array), region)| (path, array, region)).collect();
-    let (chunks, shards) = (options.chunks.as_ref(), options.shards.as_ref());
-    let layouts = match members[..] {
-        [(_, array, region)] if !is_group => vec![target_layout(array, region, chunks, shards)?],
-        _ => target_layouts(&members, chunks, shards, options.append.as_deref())?,
-    };
-    let boxes =
-        members.iter().zip(&layouts).map(|(&(path, _, selection), layout)| (path, (selection, layout)));
-    let changes = meaning::changes(nodes, boxes, sources, origin, options);
+    let dataset = zarr_dataset::Dataset::new(arrays).with_groups(groups);
+    let (drafts, warnings) = drafts(&dataset, sources, origin, options)?;
+    let mut changes = meaning::changes(nodes, &drafts, sources, origin);
+    changes.warnings.extend(warnings);
     let sources = sources.values().filter_map(|node| match node {
         SourceNode::Array(source) => Some(source),
         SourceNode::Group(_) => None,
     });
     let mut specs = Vec::new();
-    for (((path, original, selection), layout), source) in members.into_iter().zip(layouts).zip(sources) {
-        let codecs = changes.codecs.get(path).or(options.codecs.as_ref()).cloned();
-        let target = target_of(changes.arrays.get(path).unwrap_or(original), layout, codecs, options)
-            .map_err(|cause| {
-                Error::Invalid(format!("{}: the target can't hold this array: {cause}", place(path)))
-            })?;
+    for (draft, source) in drafts.into_iter().zip(sources) {
+        let Draft { path, original, selection, steps, layout, codecs: asked, .. } = draft;
+        let codecs = changes.codecs.get(path).cloned().or(asked.map(|(codecs, _)| codecs.to_vec()));
+        let shaped = steps.metadata(changes.arrays.get(path).unwrap_or(original).clone());
+        let target = shaped.and_then(|shaped| target_of(&shaped, layout, codecs, options));
+        let target = target.map_err(|cause| cannot_hold(origin, path, cause))?;
         // An unknown codec is no obstacle where no chunk has to be decoded.
-        let keeps_chunks = source.has_raw_chunks() && original.has_same_chunks_as(&target);
+        let keeps_chunks =
+            steps.is_empty() && source.has_raw_chunks() && original.has_same_chunks_as(&target);
         if !keeps_chunks {
             source.check_codecs()?;
         }
@@ -111,16 +96,56 @@ fn array_specs(
         specs.push(ArraySpec {
             path: path.to_owned(),
             original: original.clone(),
-            selection: selection.clone(),
-            source: Selected::wrap(source.clone(), selection)?,
+            source: steps.source(source, &selection)?,
+            selection,
+            steps,
             target,
             keeps_chunks,
-            checks_values: is_lossy && options.codecs.is_none(),
+            checks_values: is_lossy && asked.is_none(),
             is_derived: false,
             tail: None,
         });
     }
     Ok((specs, changes))
+}
+
+/// Decides the values and the layout of each array, and gives the warnings that go with that.
+fn drafts<'a>(
+    dataset: &'a zarr_dataset::Dataset<'a>,
+    sources: &'a BTreeMap<String, SourceNode>,
+    origin: &'a dyn Origin,
+    options: &'a Options,
+) -> Result<(Vec<Draft<'a>>, Vec<String>)> {
+    let mut picker = Picker::new(dataset, sources, origin, options)?;
+    let mut shaper = Shaper::new(dataset, origin, options)?;
+    let mut drafts = Vec::new();
+    for (path, original) in dataset.arrays() {
+        let Picks { region: selection, lists } = picker.picks(path, original)?;
+        let steps = Steps {
+            lists,
+            conversions: shaper.conversions(path, original)?,
+            order: shaper.order(path, original)?,
+        };
+        let shaped = steps.metadata(original.clone()).map_err(|cause| cannot_hold(origin, path, cause))?;
+        let (picked, layout, codecs) =
+            (steps.picked(&selection), shaped.layout().clone(), shaper.codecs(path));
+        drafts.push(Draft { path, original, selection, picked, steps, shaped, layout, codecs });
+    }
+    let regions =
+        Vec::from_iter(drafts.iter().map(|draft| Region::from_iter(draft.steps.turned(&draft.picked))));
+    let members = Vec::from_iter(
+        drafts.iter().zip(&regions).map(|(draft, region)| (draft.path, &draft.shaped, region)),
+    );
+    let layouts = layouts(&members, &shaper.wishes()?, dataset.array("").is_none())?;
+    drafts.iter_mut().zip(layouts).for_each(|(draft, layout)| draft.layout = layout);
+
+    let emptied = drafts.iter().find_map(|draft| picks::emptied(draft.original, &draft.selection));
+    let warnings = emptied.into_iter().chain(shaper.warnings(&drafts)).collect();
+    Ok((drafts, warnings))
+}
+
+fn cannot_hold(origin: &dyn Origin, path: &str, cause: zarr_meta::Error) -> Error {
+    Error::Invalid(format!("{}: the target can't hold this array: {cause}", origin.describe(path)))
 }
 
 /// The source's nodes, as the target has them.
@@ -159,19 +184,4 @@ fn target_of(
     }
     let codecs = codecs.unwrap_or_else(|| array.codecs_for_copy(&layout, options.format));
     array.with_encoding(layout, codecs, IndexLocation::End)?.into_format(options.format)
-}
-
-/// A selection in a group goes by names, and a misspelt one would otherwise select everything.
-fn check_names(selection: &Selection, arrays: &[(&str, &ArrayMetadata)], place: &str) -> Result<()> {
-    let known: Vec<_> = arrays.iter().flat_map(|(_, array)| array.dimension_names()).flatten().collect();
-    let problem = match selection.dimensions().find(|name| !known.contains(name)) {
-        Some(name) => {
-            let hint =
-                text::closest(name, known).map_or(String::new(), |near| format!("; did you mean {near:?}?"));
-            format!("no array has a dimension {name:?}{hint}")
-        }
-        None if selection.clone().restricted_to(&[]) == Selection::all() => return Ok(()),
-        None => "in a group, select by dimension name, as in time=0:24".into(),
-    };
-    Err(Error::Invalid(format!("{place}: {problem}")))
 }

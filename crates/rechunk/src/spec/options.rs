@@ -7,6 +7,7 @@ use zarr_array::store::Store;
 use zarr_meta::{CodecSpec, ZarrFormat};
 
 use super::ChunkSpec;
+use super::shaping::Shaping;
 use crate::plan::DEFAULT_MAX_MEM;
 
 /// What to do when something is already at the target.
@@ -59,6 +60,7 @@ pub struct Options {
     pub(crate) codecs: Option<Vec<CodecSpec>>,
     pub(crate) format: ZarrFormat,
     pub(crate) selection: Selection,
+    pub(super) shaping: Shaping,
     pub(crate) max_mem: u64,
     pub(crate) max_scratch: u64,
     pub(crate) threads: Option<usize>,
@@ -77,6 +79,7 @@ impl Default for Options {
             codecs: None,
             format: ZarrFormat::V3,
             selection: Selection::all(),
+            shaping: Shaping::default(),
             max_mem: DEFAULT_MAX_MEM,
             max_scratch: u64::MAX,
             threads: None,

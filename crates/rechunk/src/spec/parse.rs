@@ -22,6 +22,14 @@ impl FromStr for ChunkSpec {
     }
 }
 
+impl ChunkSpec {
+    /// Reads shards, of which there may be `none`.
+    #[doc(hidden)]
+    pub fn parse_shards(text: &str) -> Result<Option<Self>> {
+        (!text.trim().eq_ignore_ascii_case("none")).then(|| text.parse()).transpose()
+    }
+}
+
 /// Takes the same text as one entry of a [`ChunkSpec`].
 impl FromStr for AxisChunks {
     type Err = Error;
@@ -63,7 +71,7 @@ fn form(text: &str) -> Parsed<Form> {
     }
 }
 
-fn name(text: &str) -> Parsed<String> {
+pub(super) fn name(text: &str) -> Parsed<String> {
     match text.as_bytes() {
         [] => Err("a name is missing before `=`".to_owned()),
         [b'"', .., b'"'] => json::parse(text.as_bytes())
@@ -125,7 +133,7 @@ fn list(text: &str) -> Parsed<Vec<&str>> {
 }
 
 /// Splits at the separators that are outside brackets and quotes, and trims the parts.
-fn split<'a>(text: &'a str, separators: &[char]) -> Parsed<Vec<&'a str>> {
+pub(super) fn split<'a>(text: &'a str, separators: &[char]) -> Parsed<Vec<&'a str>> {
     let unpaired = || "a bracket or a quote has no partner".to_owned();
     let (mut parts, mut start, mut depth, mut quote) = (Vec::new(), 0, 0usize, None);
     let mut letters = text.char_indices();

@@ -31,7 +31,10 @@ pub(crate) struct Identity {
 impl Identity {
     pub(crate) fn new(source: SourceIdentity, arrays: &[ArraySpec], nodes: &Nodes) -> Self {
         let described = |array: &ArraySpec| {
-            [array.path.clone(), array.selection.to_string(), json::print_line(&array.original.to_json())]
+            let original = json::print_line(&array.original.to_json());
+            [array.path.clone(), array.selection.to_string(), original]
+                .into_iter()
+                .chain(array.steps.identity())
         };
         let mut documents = BTreeMap::new();
         for (path, node) in nodes {
@@ -64,7 +67,7 @@ impl Identity {
         } else if self.source_version != ours.source_version {
             "the source has been rewritten since".into()
         } else if self.arrays != ours.arrays {
-            "its selection, or the source's metadata, was another".into()
+            "its selection, its changes to the values, or the source's metadata, was another".into()
         } else if self.target != ours.target {
             "it writes other chunks, codecs or attributes".into()
         } else {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use zarr_array::Array;
 use zarr_array::store::Store;
+use zarr_dataset::Conversion;
 use zarr_meta::{ArrayMetadata, Region};
 
 use crate::Result;
@@ -16,6 +17,10 @@ pub(super) type Reason = &'static str;
 
 pub(super) const NO_HISTORY: Reason =
     "its snapshot has expired, its selection has changed, or an update was stopped";
+pub(super) const OTHER_STEPS: Reason =
+    "it was made with another list of labels, order of axes, packing, type or number of bits";
+const LISTED: Reason = "its source has changed, and a list of labels is picked from it";
+const UNFIT_FILL: Reason = "its source has changed, and has a fill value that its new type can't hold";
 const OTHER_LAYOUT: Reason =
     "its chunks or codecs differ from those asked for now, as when a chunk is a whole axis that has grown";
 const REPLACED: Reason = "its source was replaced";
@@ -64,12 +69,27 @@ impl Patch {
             Some(ArrayChanges::Edited { old_shape, shift, regions }) => (old_shape, shift, regions),
             Some(_) => return Err(REPLACED),
         };
+        let steps = &array.steps;
+        if !steps.lists.is_empty() {
+            return Err(LISTED);
+        }
+        let casts_fill = |conversion: &Conversion| {
+            !conversion.can_fail() || conversion.fill_for(&array.original).is_some()
+        };
+        if !steps.conversions.first().is_none_or(casts_fill) {
+            return Err(UNFIT_FILL);
+        }
+        // From here on all is by the copy's axes. A shape of another rank matches nothing below.
+        let old_shape = old_shape.as_ref().filter(|shape| shape.len() == new.shape().len());
+        let (old_shape, shift) = (old_shape.map(|shape| steps.turned(shape)), &steps.turned(shift));
+        let regions = &Vec::from_iter(regions.iter().map(|region| Region::from_iter(steps.turned(region))));
         let is_shifted = shift.iter().any(|&elements| elements != 0);
         if array.selection.shape() != array.original.shape() {
             if is_shifted || is_resized {
                 return Err(SELECTED);
             }
-            let back: Vec<_> = array.selection.iter().map(|side| -side.start.cast_signed()).collect();
+            let back: Vec<_> =
+                steps.turned(&array.selection).iter().map(|side| -side.start.cast_signed()).collect();
             return in_place(regions.iter().filter_map(|region| moved(region, &back, new.shape())).collect());
         }
         if old_shape.as_deref() != Some(old.shape()) {

@@ -8,7 +8,7 @@ use zarr_array::{Node, documents};
 use zarr_meta::NodeMetadata;
 use zarr_meta::json::Value;
 
-use super::follow::{NO_HISTORY, Patch, Reason};
+use super::follow::{NO_HISTORY, OTHER_STEPS, Patch, Reason};
 use crate::job::{Job, files};
 use crate::source::{ArrayChanges, History, Since};
 use crate::spec::ArraySpec;
@@ -129,6 +129,9 @@ impl Copy<'_> {
         else {
             return Ok(Step::Rewrite(NO_HISTORY));
         };
+        if note["steps"] != ours["steps"] {
+            return Ok(Step::Rewrite(OTHER_STEPS));
+        }
         if note["selection"] != ours["selection"] {
             return Ok(Step::Rewrite(NO_HISTORY));
         }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use zarr_meta::{ChunkGrid, ElementCoord, Region};
 
-use super::Difference;
 use super::digest::digests;
+use super::{Difference, tolerance};
 use crate::array::{State, item_bytes};
 use crate::engine::{Candidates, tile_shape};
 use crate::{Array, Error, Result, Selected};
@@ -15,16 +15,21 @@ const SPARSE: u128 = 16;
 /// Larger blocks than this gain nothing, once they hold whole chunks.
 const AMPLE_BYTES: u64 = 32 << 20;
 
-pub(super) fn first_difference(arrays: &[Array; 2], max_bytes: u64) -> Result<Option<Difference>> {
+pub(super) fn first_difference(
+    arrays: &[Array; 2],
+    max_bytes: u64,
+    rtol: Option<f64>,
+) -> Result<Option<Difference>> {
     let states = arrays.each_ref().map(Array::state);
     let [a, b] = states.each_ref().map(|state| &*state.metadata);
     if a.shape() != b.shape() {
         return Ok(Some(Difference::Shape([a.shape().into(), b.shape().into()])));
     }
-    if a.data_type() != b.data_type() {
+    let rtol = rtol.filter(|_| tolerance::applies(a.data_type(), b.data_type()));
+    if a.data_type() != b.data_type() && rtol.is_none() {
         return Ok(Some(Difference::DataType([a.data_type().clone(), b.data_type().clone()])));
     }
-    let (shape, size) = (a.shape(), item_bytes(a.data_type()) as u64);
+    let (shape, size) = (a.shape(), item_bytes(a.data_type()).max(item_bytes(b.data_type())) as u64);
     let (budget, whole) = ((max_bytes / 2 / size).max(1), Region::whole(shape));
     let selected = Selected::of_region(&whole);
     let jobs = [arrays[0].job(&states[0], &selected)?, arrays[1].job(&states[1], &selected)?];
@@ -46,9 +51,10 @@ pub(super) fn first_difference(arrays: &[Array; 2], max_bytes: u64) -> Result<Op
 
     let mut blocks: Box<dyn Iterator<Item = _>> = match block {
         Some(_) => Box::new(grid.chunks_in(&whole)),
+        None if a.data_type() != b.data_type() => Box::new(grid.chunks_in(&whole)),
         None => Box::new(digests(&jobs, &candidates, &grid, a.fill_value().as_bytes())?.into_iter()),
     };
-    let differing = |block| differ_in(arrays, &states, &grid.chunk_region(&block)?).transpose();
+    let differing = |block| differ_in(arrays, &states, &grid.chunk_region(&block)?, rtol).transpose();
     blocks.find_map(differing).transpose()
 }
 
@@ -77,19 +83,31 @@ fn lcm(a: u64, b: u64) -> u64 {
     (a / divisor).saturating_mul(b)
 }
 
-fn differ_in(arrays: &[Array; 2], states: &[Arc<State>; 2], region: &Region) -> Result<Option<Difference>> {
+fn differ_in(
+    arrays: &[Array; 2],
+    states: &[Arc<State>; 2],
+    region: &Region,
+    rtol: Option<f64>,
+) -> Result<Option<Difference>> {
     let selected = Selected::of_region(region);
     let (a, b) =
         (arrays[0].read_selected(&states[0], &selected)?, arrays[1].read_selected(&states[1], &selected)?);
     if a.as_packed().is_some_and(|packed| Some(packed) == b.as_packed()) {
         return Ok(None);
     }
-    let found = (0..).zip(a.iter().zip(b.iter())).find(|(_, (a, b))| a != b);
+    let is_close =
+        |first, second| rtol.is_some_and(|rtol| tolerance::is_close(first, second, a.data_type(), rtol));
+    let found = (0..).zip(a.iter().zip(b.iter())).find(|&(_, (a, b))| a != b && !is_close(a, b));
     Ok(found.map(|(mut nth, (first, second)): (u64, _)| {
         let mut at: ElementCoord = region.start();
         for (index, side) in at.iter_mut().zip(region.shape()).rev() {
             (*index, nth) = (*index + nth % side, nth / side);
         }
-        Difference::Value { at, data_type: a.data_type().clone(), values: [first.into(), second.into()] }
+        let (data_type, values) = if a.data_type() == b.data_type() {
+            (a.data_type().clone(), [first.into(), second.into()])
+        } else {
+            tolerance::widened([first, second], a.data_type())
+        };
+        Difference::Value { at, data_type, values }
     }))
 }

@@ -4,6 +4,7 @@ mod account;
 mod compare;
 mod decode;
 mod digest;
+mod tolerance;
 mod undecoded;
 
 use std::collections::BTreeMap;
@@ -37,6 +38,7 @@ use crate::{Array, Error, Node, Progress, Result};
 #[must_use]
 pub struct Verifier {
     max_bytes: u64,
+    rtol: Option<f64>,
     hook: Option<Arc<Hook>>,
     warn: Option<Arc<Warn>>,
 }
@@ -122,7 +124,7 @@ impl Reporter<'_> {
 
 impl Default for Verifier {
     fn default() -> Self {
-        Self { max_bytes: 256 << 20, hook: None, warn: None }
+        Self { max_bytes: 256 << 20, rtol: None, hook: None, warn: None }
     }
 }
 
@@ -135,6 +137,12 @@ impl Verifier {
     /// The most values to hold for a comparison, in bytes. The chunks being decoded come on top.
     pub fn max_mem(self, bytes: u64) -> Self {
         Self { max_bytes: bytes, ..self }
+    }
+
+    /// Lets a float of the second side differ from the first's by this share of the first's size, and have another
+    /// width. A NaN or an infinity must stay one, and other types are still compared exactly.
+    pub fn rtol(self, rtol: f64) -> Self {
+        Self { rtol: Some(rtol), ..self }
     }
 
     /// As [`Array::with_progress`], for each pass over each array.
@@ -254,7 +262,7 @@ impl Verifier {
             ));
             return Ok(None);
         }
-        match compare::first_difference(&arrays, self.max_bytes) {
+        match compare::first_difference(&arrays, self.max_bytes, self.rtol) {
             Err(error) if !matches!(error, Error::Cancelled) => {
                 let before = report.tally.findings;
                 arrays.iter().try_for_each(|array| decode::check(array, report))?;

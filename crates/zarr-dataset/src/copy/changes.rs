@@ -15,8 +15,11 @@ pub struct Request<'a> {
     pub nodes: &'a [(String, NodeMetadata)],
     /// For each array's path, the box that is copied and the layout that it gets.
     pub arrays: BTreeMap<&'a str, (&'a Region, &'a ChunkLayout)>,
-    /// The codecs, if any were asked for.
-    pub codecs: Option<&'a [CodecSpec]>,
+    /// The dimensions of which a list is picked. Their boxes give only the length.
+    pub listed: Vec<&'a str>,
+    /// For each array that codecs were asked for: its path, its metadata with the type that it gets, the codecs,
+    /// and whether they were chosen for that very array.
+    pub codecs: Vec<(&'a str, &'a ArrayMetadata, &'a [CodecSpec], bool)>,
     /// A node as a message names it.
     pub describe: &'a dyn Fn(&str) -> String,
     /// Whether the values of an index coordinate ascend.
@@ -59,6 +62,7 @@ impl Request<'_> {
     fn follow_selection(&self, dataset: &Dataset, changes: &mut Changes) {
         let crop =
             Crop::new(dataset, self.arrays.iter().map(|(&path, &(region, _))| (path, region)), self.ascends);
+        let crop = crop.with_listed(&self.listed);
         if crop.is_whole() {
             return;
         }
@@ -89,10 +93,9 @@ impl Request<'_> {
     }
 
     fn choose_codecs(&self, dataset: &Dataset, changes: &mut Changes) {
-        let Some(asked) = self.codecs else { return };
         let mut spared: BTreeMap<_, Vec<&str>> = BTreeMap::new();
-        for (path, array) in dataset.arrays() {
-            let role = (!path.is_empty()).then(|| dataset.role(path));
+        for &(path, array, asked, is_named) in &self.codecs {
+            let role = (!is_named).then(|| dataset.role(path));
             if let (codecs, Some(reason)) = without_harm(array, role, asked) {
                 changes.codecs.insert(path.to_owned(), codecs);
                 spared.entry(reason).or_default().push(path);

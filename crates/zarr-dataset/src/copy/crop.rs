@@ -19,6 +19,7 @@ const Y_NAMES: [&str; 7] =
 pub struct Crop<'a> {
     dataset: &'a Dataset<'a>,
     boxes: BTreeMap<&'a str, &'a Region>,
+    listed: &'a [&'a str],
     ascends: &'a dyn Fn(&str) -> Option<bool>,
 }
 
@@ -33,12 +34,18 @@ impl<'a> Crop<'a> {
         let is_cut = |(path, region): &(&str, &Region)| {
             dataset.array(path).is_some_and(|array| **region != Region::whole(array.shape()))
         };
-        Self { dataset, boxes: boxes.into_iter().filter(is_cut).collect(), ascends }
+        Self { dataset, boxes: boxes.into_iter().filter(is_cut).collect(), listed: &[], ascends }
+    }
+
+    /// Names the dimensions of which a list is picked, which no transform of a map can follow.
+    #[must_use]
+    pub fn with_listed(self, listed: &'a [&'a str]) -> Self {
+        Self { listed, ..self }
     }
 
     /// Whether no array is cut.
     pub fn is_whole(&self) -> bool {
-        self.boxes.is_empty()
+        self.boxes.is_empty() && self.listed.is_empty()
     }
 
     /// Makes the attributes of an array's copy follow. Gives the names of those that can't.
@@ -111,6 +118,13 @@ impl<'a> Crop<'a> {
             let last_two =
                 |path| Some(self.dataset.array(path)?.shape().len().checked_sub(2)?).map(|y| [y + 1, y]);
             maps.extend(arrays.iter().filter_map(|&path| Some((path, last_two(path)?))));
+        }
+        let is_listed = |&(path, axes): &(&str, [usize; 2])| {
+            let names = self.dataset.array(path).map(|array| array.dimension_names()).unwrap_or_default();
+            axes.iter().any(|&axis| names[axis].is_some_and(|name| self.listed.contains(&name)))
+        };
+        if maps.iter().any(is_listed) {
+            return keys;
         }
         let windows = Vec::from_iter(maps.iter().filter_map(|&(path, axes)| self.window(path, axes)));
         if keys.is_empty() || windows.iter().all(|window| window.iter().all(Side::is_whole)) {

@@ -1,6 +1,8 @@
 //! What a stored number means: xarray's decoding of masks, `_Unsigned`, packing and times, in that order.
 
 mod attributes;
+mod cast;
+mod conversion;
 mod convert;
 mod unpack;
 mod value;
@@ -8,6 +10,7 @@ mod value;
 use zarr_meta::DataType;
 use zarr_meta::json::Value as Json;
 
+pub use self::conversion::Conversion;
 pub use self::value::Value;
 use self::value::{Number, Storage};
 use crate::error::invalid;
