@@ -52,7 +52,9 @@ def test_a_selection_reads_only_the_chunks_that_it_touches(maps, folder):
     done = zgrid("rechunk a b --vars u --sel time=2020-01-02,level=200+1000,lat=0..20 --json")
     expected = maps.u.sel(time="2020-01-02", level=[200, 1000], lat=slice(20, 0))
     xr.testing.assert_identical(opened("b").u, expected)
-    assert [array["source_reads"] for array in json.loads(done.stdout)["arrays"] if array["path"] == "u"] == [2]
+    assert [array["source_reads"] for array in json.loads(done.stdout)["arrays"] if array["path"] == "u"] == [
+        2
+    ]
 
 
 @pytest.mark.parametrize(
@@ -78,7 +80,9 @@ def test_a_selection_reads_only_the_chunks_that_it_touches(maps, folder):
     ],
 )
 def test_a_mistake_is_refused_before_any_write(maps, folder, options, said):
-    done = subprocess.run(command("rechunk", "a", "b", *options.split()), capture_output=True, text=True, check=False)
+    done = subprocess.run(
+        command("rechunk", "a", "b", *options.split()), capture_output=True, text=True, check=False
+    )
     assert done.returncode != 0 and said in done.stderr, done.stderr
     assert not (folder / "b").exists()
 
@@ -166,7 +170,9 @@ def test_steps_in_slabs_and_through_scratch(options, compressor):
 def test_a_sparse_array_is_transposed():
     array = zarr.create_array("a", shape=(40, 90, 7), chunks=(4, 9, 7), dtype="i2", fill_value=3)
     array[5, 80], array[33, 2] = 1, 2
-    assert json.loads(zgrid("rechunk a b --transpose 1,2,0 --chunks 7,3,5 --json").stdout)["source_reads"] == 2
+    assert (
+        json.loads(zgrid("rechunk a b --transpose 1,2,0 --chunks 7,3,5 --json").stdout)["source_reads"] == 2
+    )
     np.testing.assert_array_equal(zarr.open_array("b")[:], array[:].transpose(1, 2, 0))
 
 
@@ -212,10 +218,13 @@ def test_verify_needs_the_options_or_a_tolerance(maps):
 
 @pytest.mark.parametrize(
     "codec",
-    ['{"name":"numcodecs.bitround","configuration":{"keepbits":5}}', '{"name":"zfp","configuration":{"mode":"fixed_accuracy","tolerance":0.1}}'],
+    [
+        '{"name":"numcodecs.bitround","configuration":{"keepbits":5}}',
+        '{"name":"zfp","configuration":{"mode":"fixed_accuracy","tolerance":0.1}}',
+    ],
 )
 def test_a_finished_lossy_job_is_resumed_and_verified(maps, folder, codec):
-    job = f"--chunks 10,3,5 --codec [{codec}]"
+    job = f"--chunks 9,2,6 --codec [{codec}]"
     zgrid(f"rechunk a/u b {job}")
     zgrid("verify a/u b", 1)
     zgrid(f"verify a/u b {job}")

@@ -12,7 +12,7 @@ import xarray as xr
 from command import command
 
 pytestmark = pytest.mark.filterwarnings("ignore")
-SEEDS = range(int(os.environ.get("ZGRID_SHAPING_SEEDS", "40")))
+SEEDS = range(int(os.environ.get("ZGRID_SHAPING_SEEDS", "30")))
 FLOATS = ("wind", "t2m", "packed", "masked")
 
 

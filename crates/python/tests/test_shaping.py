@@ -15,7 +15,11 @@ MAPS = xr.Dataset(
         "u": (("time", "level", "lat"), np.arange(48 * 3 * 6.0).reshape(48, 3, 6)),
         "t2m": (("time", "lat"), np.arange(48 * 6.0).reshape(48, 6)),
     },
-    {"time": xr.date_range("2020-01-01", periods=48, freq="h"), "level": [1000, 850, 500], "lat": range(5, -1, -1)},
+    {
+        "time": xr.date_range("2020-01-01", periods=48, freq="h"),
+        "level": [1000, 850, 500],
+        "lat": range(5, -1, -1),
+    },
 )
 
 

@@ -134,7 +134,12 @@ def rechunk(
     """
     if parts is not None and (client is None or parts < 1):
         raise InvalidError("`parts` is the number of tasks on a cluster, 1 or more; give it with a `client`")
-    if update and ((chunks is None and shards is None and chunk_size is None) or overwrite or resume or client is not None):
+    if update and (
+        (chunks is None and shards is None and chunk_size is None)
+        or overwrite
+        or resume
+        or client is not None
+    ):
         raise InvalidError("update=True needs chunks or shards, and takes no overwrite, resume or client")
     if append is not None and (overwrite or update or client is not None):
         raise InvalidError(
@@ -146,7 +151,15 @@ def rechunk(
         codec=codec,
         zarr_format=zarr_format,
         select=select,
-        shaped=shaping(sel=sel, transpose=transpose, unpack=unpack, astype=astype, keepbits=keepbits, chunk_size=chunk_size, coords=coords),
+        shaped=shaping(
+            sel=sel,
+            transpose=transpose,
+            unpack=unpack,
+            astype=astype,
+            keepbits=keepbits,
+            chunk_size=chunk_size,
+            coords=coords,
+        ),
         max_mem=max_mem,
         max_scratch=max_scratch,
         threads=1 if threads is None and client is not None else threads,
@@ -259,7 +272,15 @@ def plan(
         codec=codec,
         zarr_format=zarr_format,
         select=select,
-        shaped=shaping(sel=sel, transpose=transpose, unpack=unpack, astype=astype, keepbits=keepbits, chunk_size=chunk_size, coords=coords),
+        shaped=shaping(
+            sel=sel,
+            transpose=transpose,
+            unpack=unpack,
+            astype=astype,
+            keepbits=keepbits,
+            chunk_size=chunk_size,
+            coords=coords,
+        ),
         max_mem=max_mem,
         max_scratch=max_scratch,
         threads=threads,
@@ -269,7 +290,9 @@ def plan(
         raise TypeError("plan() takes a `dtype` with a Layout, and only then")
     if isinstance(source, Layout):
         if chosen["shaping"] != shaping():
-            raise InvalidError("a Layout is shaped only by select, chunks and shards; plan from a stored array")
+            raise InvalidError(
+                "a Layout is shaped only by select, chunks and shards; plan from a stored array"
+            )
         return Plan._of(_native.Plan(source._grid, np.dtype(dtype).itemsize, chosen))
     into = Place(Storage(".")) if target is None else find(target, storage_options, to_ref, to_commit=True)
     origin, choices = find_source(

@@ -96,7 +96,9 @@ def _label(label: Any) -> str:
     if hasattr(label, "to_numpy"):
         label = label.to_numpy()
     if isinstance(label, np.datetime64):
-        day, _, time = str(np.datetime_as_string(label, unit="ns" if "ns" in str(label.dtype) else "us")).partition("T")
+        day, _, time = str(
+            np.datetime_as_string(label, unit="ns" if "ns" in str(label.dtype) else "us")
+        ).partition("T")
         text = f"{day}T{time.ljust(18, '0')}"
     elif isinstance(label, timedelta | np.timedelta64):
         text = f"{np.timedelta64(label).astype('m8[ns]').astype(np.int64)}ns"
@@ -112,11 +114,19 @@ def _label(label: Any) -> str:
 
 def check_positions(select: Any) -> None:
     """Refuses labels where positions belong."""
-    sides = select.values() if isinstance(select, Mapping) else select if isinstance(select, tuple | list) else [select]
+    sides = (
+        select.values()
+        if isinstance(select, Mapping)
+        else select
+        if isinstance(select, tuple | list)
+        else [select]
+    )
     if isinstance(select, str):
         has_label = re.search(r"(^|[=:,])\s*-?\d+[-.][\d.][^=]*(,|$)", select) is not None
     else:
-        ends = [end for side in sides for end in ((side.start, side.stop) if isinstance(side, slice) else [side])]
+        ends = [
+            end for side in sides for end in ((side.start, side.stop) if isinstance(side, slice) else [side])
+        ]
         has_label = any(isinstance(end, str | date | np.datetime64) for end in ends)
     if has_label:
         raise InvalidError("`select` takes positions; for dates and other labels, use `sel`")

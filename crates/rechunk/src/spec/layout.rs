@@ -103,7 +103,6 @@ pub(super) fn layouts<'a>(
     arrays: &[Member<'a>],
     wishes: &Wishes<'a>,
     in_group: bool,
-    growing: Option<&str>,
 ) -> Result<Vec<ChunkLayout>> {
     let (chunks, shards) = (
         Requests::new(&wishes.chunks, "chunks", arrays, in_group)?,

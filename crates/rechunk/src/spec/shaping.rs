@@ -226,7 +226,9 @@ impl<'a> Shaper<'a> {
         }
         if let Some(keepbits) = keepbits.filter(|_| is_data) {
             if array.data_type().kind() == 'f' || keepbits.is_named {
-                let made = Conversion::round(&array, *keepbits.value);
+                // The fill value of packed numbers unpacks to a value like any other, unless it is their mask.
+                let is_unpacked = self.options.shaping.unpack && encoding.packing().is_some();
+                let made = Conversion::round(&array, *keepbits.value, !is_unpacked);
                 add(&mut array, made, "add --unpack or --astype, or leave out --keepbits")?;
             } else if Encoding::of(&array).packing().is_some() {
                 self.packed.push(self.origin.describe(path));

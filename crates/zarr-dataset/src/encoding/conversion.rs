@@ -53,16 +53,20 @@ impl Conversion {
         Ok(Some(Self { kind: Kind::Cast(Cast::new(&from, data_type)?), from }))
     }
 
-    /// Rounds floats to `keep` bits of mantissa, ties to even. `None` if they have no more. NaNs, masks and the fill
-    /// value stay as they are, and so does a value that would round to a mask.
-    pub fn round(array: &ArrayMetadata, keep: u32) -> Result<Option<Self>> {
+    /// Rounds floats to `keep` bits of mantissa, ties to even. `None` if they have no more. NaNs and masks stay as
+    /// they are, and so does a value that would round to a mask. With `spares_fill`, so does the fill value.
+    pub fn round(array: &ArrayMetadata, keep: u32, spares_fill: bool) -> Result<Option<Self>> {
         let precision = match (array.data_type().kind(), array.data_type().size()) {
             ('f', Some(2)) => 10,
             ('f', Some(4)) => 23,
             ('f', _) => 52,
             _ => return Err(invalid!("only floats have bits to round, and this is {}", array.data_type())),
         };
-        let fill = array.fill_value().as_bytes().to_vec();
+        let mut fill = array.fill_value().as_bytes().to_vec();
+        if !spares_fill {
+            // A NaN, which is spared in any case.
+            fill.fill(0xff);
+        }
         let kind = (keep < precision).then(|| Kind::Round { keep, dropped: precision - keep, fill });
         Ok(kind.map(|kind| Self { from: encoding_of(array), kind }))
     }
@@ -91,7 +95,10 @@ impl Conversion {
     /// The array that it was made for, after the change.
     pub fn metadata(&self, array: ArrayMetadata) -> zarr_meta::Result<ArrayMetadata> {
         if matches!(self.kind, Kind::Round { .. }) {
-            return Ok(array);
+            return match self.fill_for(&array) {
+                Some(fill) if fill != *array.fill_value() => array.with_fill_value(fill),
+                _ => Ok(array),
+            };
         }
         let (result, data_type) = (self.result(), self.result().data_type());
         let fill = self.fill_for(&array).unwrap_or_else(|| FillValue::default_for(data_type));
