@@ -78,7 +78,7 @@ class Plan(_Table):
 
     @property
     def access(self) -> dict[str, Any] | None:
-        """What one `"map"` and one time `"series"` of the largest array take to read, `"before"` and `"after"`."""
+        """What one `"map"` and one `"series"` of the largest array take, `"before"` and `"after"`."""
         access: dict[str, Any] | None = self.to_dict()["access"]
         return access
 

@@ -90,12 +90,12 @@ def rechunk(
         codec: Such as `"zstd:3"` or `"none"`, or a dict of them by variable; by default the source's.
         zarr_format: The target's version of Zarr.
         select: The box to copy: slices in order, a dict of them by dimension name, or text as `"time=0:24"`.
-        sel: The labels to copy, as for xarray's `sel`: a dict of labels, slices and lists by dimension, or text
+        sel: The labels to copy, as in xarray: a dict of labels, slices and lists by dimension, or text
             as `"time=2020-01,lat=35..70"`. No axis is dropped.
         transpose: The dimensions that come first. The others follow, or take the place of a `...`.
         unpack: Whether to apply `scale_factor`, `add_offset` and the masks.
-        astype: The type of data variables, or a dict of types by variable. A value that doesn't fit is an error.
-        keepbits: The bits of mantissa that floating-point data variables keep, or a dict of them by variable.
+        astype: The type of data variables, or a dict of them by variable. Each value must fit.
+        keepbits: The bits of mantissa that float data variables keep, or a dict of them by variable.
         chunk_size: What `"auto"` chunks aim at. Without `chunks`, it makes all of them `"auto"`.
         coords: `"whole"` stores each 1-D coordinate and its bounds as one chunk, as is the default with
             `chunk_size`. `"cut"` cuts them like the data.
