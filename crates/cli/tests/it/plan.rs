@@ -19,6 +19,10 @@ fn a_shape_alone_is_planned() {
     scratch   none
     stages    1
 
+    to read          before              after
+    one map          128 chunks, 20 KiB  77 chunks, 18 KiB
+    one time series  7 chunks, 1.09 KiB  8 chunks, 1.88 KiB
+
     With more memory:
     --max-mem  strategy  reads  scratch
      2.98 KiB  one-pass    896     none
@@ -36,6 +40,10 @@ fn a_shape_alone_is_planned() {
     memory    511 MiB of 1.86 GiB, on 1 thread
     scratch   17.3 GiB
     stages    4
+
+    to read          before                  after
+    one map          1 chunk, 3.96 MiB       2,070 chunks, 34.6 GiB
+    one time series  8,760 chunks, 33.9 GiB  1 chunk, 17.1 MiB
 
     With more memory:
     --max-mem  strategy   reads  scratch
@@ -65,6 +73,10 @@ fn a_group_is_planned_array_by_array_and_nothing_is_written() {
     sst    1 × 36 × 72  28 × 6 × 12  one-pass     28      36  1.21 MiB     none
     t2m    1 × 36 × 72  28 × 6 × 12  one-pass     28      36  1.21 MiB     none
     time   28           28           copy          1       1   127 KiB     none
+
+    to read of t2m   before              after
+    one map          1 chunk, 10.1 KiB   36 chunks, 284 KiB
+    one time series  28 chunks, 284 KiB  1 chunk, 7.88 KiB
     ");
     assert_eq!(std::fs::read_dir(dir.path("")).unwrap().count(), 0);
 }
