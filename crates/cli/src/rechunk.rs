@@ -89,9 +89,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     output::warn(known);
     let cure = match part {
         Some(_) => "This part is unfinished, and may be run again.",
-        None if args.update || args.finish || args.job.append.is_some() || rechunk.session().is_some() => {
-            "To go on, run the same command."
-        }
+        None if args.update || args.finish || args.job.append.is_some() => "To go on, run the same command.",
         None => "The target is unfinished. To go on, run the same command with --resume.",
     };
     let watch = Watch::start(cure)?;

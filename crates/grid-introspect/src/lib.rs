@@ -109,6 +109,7 @@
 mod error;
 mod finding;
 mod history;
+mod journal;
 mod location;
 mod rechunking;
 pub mod repo;

@@ -8,6 +8,7 @@ use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
+use crate::journal::JobJournal;
 use crate::repo::check_apart;
 use crate::{Error, Location, Place, Result, Source};
 
@@ -65,7 +66,12 @@ impl Rechunk {
             session.set_memory(session_memory(max_mem));
         }
         let from = dataset.origin.describe("");
-        let job = Job::from_source(dataset, target.store, &target.path, options)?;
+        let mut job = Job::from_source(dataset, target.store, &target.path, options)?;
+        if let Some(journal) =
+            target.session.as_ref().and_then(|session| JobJournal::of(session, &target.path))
+        {
+            job.set_journal(Arc::new(journal));
+        }
         let commit = target.session.map(|session| {
             let verb = if job.plan().appended().is_some() { "Append" } else { "Rechunk" };
             let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));

@@ -78,6 +78,12 @@ impl fmt::Display for List<'_> {
 }
 
 impl Error {
+    /// Whether stored bytes fail a check.
+    #[doc(hidden)]
+    pub fn is_damage(&self) -> bool {
+        matches!(self, Self::Store(cause) if cause.kind() == StoreErrorKind::Corrupt)
+    }
+
     /// The same failure, as the [`Store`](zarr_array::store::Store) trait reports it.
     pub(crate) fn at(self, place: impl FnOnce() -> String) -> StoreError {
         let kind = match self {

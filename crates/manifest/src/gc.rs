@@ -111,7 +111,7 @@ impl Repository {
     pub fn garbage_collect(&self, options: &GcOptions) -> Result<GcReport> {
         self.log.check_whole()?;
         let newest = self.log.head()?;
-        let horizon = self.horizon(&newest, options)?;
+        let horizon = self.horizon(&newest, options)?.min(self.horizon_of_jobs(options.grace)?);
         let advance = |head: &mut Head| {
             head.entry.horizon = head.entry.horizon.max(horizon);
             options.expire_older_than.inspect(|&time| head.expire_before(micros(time)));

@@ -68,9 +68,9 @@ pub use gc::{GcOptions, GcReport};
 pub use history::Ancestry;
 pub use id::SnapshotId;
 pub use repository::{MAIN_BRANCH, Repository};
-#[doc(hidden)]
-pub use session::StoredValue;
 pub use session::{CommitOptions, Roll, RollReport, Session};
+#[doc(hidden)]
+pub use session::{SavedJob, StoredValue};
 pub use snapshot::SnapshotInfo;
 pub use verify::VerifyReport;
 #[doc(hidden)]

@@ -57,7 +57,7 @@ impl Memory {
 
 /// Values in C order: one for each selected element, or one for all of them.
 #[derive(FromPyObject)]
-enum Input {
+pub(crate) enum Input {
     Packed(Memory),
     Items(Vec<PyBackedBytes>),
 }

@@ -5,6 +5,8 @@ use grid_introspect::store::{StoreError, StoreErrorKind};
 use grid_introspect::{array, codecs, meta, rechunk, repo};
 use pyo3::prelude::*;
 
+use crate::callback::Raised;
+
 pub(crate) type Result<T> = std::result::Result<T, Failure>;
 
 /// An exception to be. Making one needs no GIL.
@@ -35,6 +37,7 @@ impl Failure {
 
 /// The crates' cures name options as the command spells them.
 const SPELLINGS: &[(&str, &str)] = &[
+    ("`zgrid repo init`", "zgrid.Repository.create()"),
     (" --max-mem", " max_mem"),
     (" --max-scratch 0", " max_scratch=0"),
     (" --max-scratch", " max_scratch"),
@@ -118,7 +121,7 @@ fn meta_class(error: &meta::Error) -> &'static str {
 
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
-        Self::new(store_class(&error), error)
+        Raised::behind(&error).map_or_else(|| Self::new(store_class(&error), error), Self::Raised)
     }
 }
 
@@ -137,8 +140,10 @@ impl From<SelectionError> for Failure {
 impl From<array::Error> for Failure {
     fn from(error: array::Error) -> Self {
         use array::Error as E;
+        if let E::Store(cause) = error {
+            return cause.into();
+        }
         let class = match &error {
-            E::Store(cause) => store_class(cause),
             E::Metadata { cause, .. } => meta_class(cause),
             E::Codec { cause: codecs::Error::Unsupported { .. }, .. } => "UnsupportedError",
             E::Codec { cause: codecs::Error::Invalid { .. }, .. } => "InvalidError",
@@ -162,6 +167,10 @@ impl From<rechunk::Error> for Failure {
         let (class, detail) = match error {
             E::Array(cause) => return cause.into(),
             E::Metadata(cause) => return cause.into(),
+            E::Source(cause) => match Raised::behind(&*cause) {
+                Some(exception) => return exception.into(),
+                None => ("ZgridError", Detail::None),
+            },
             E::Invalid(_) => ("InvalidError", Detail::None),
             E::TooLittleMemory { needed, .. } => ("MemoryLimitError", Detail::Needed(needed)),
             E::OutOfMemory(_) => ("MemoryLimitError", Detail::None),

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use grid_introspect::array::driver::lock;
 use grid_introspect::meta::json::print_line;
+use grid_introspect::rechunk::source::Variables;
 use grid_introspect::rechunk::{self, ChunkSpec, IfExists, Part, Progress, Report};
 use grid_introspect::{ArrayMetadata, CodecSpec, DataType, Location, Node, Rechunk, Selection, Source};
 use pyo3::prelude::*;
@@ -15,6 +16,7 @@ use crate::error::{Failure, Result, for_python};
 use crate::layout::Layout;
 use crate::planning::Steps;
 use crate::shaping::{self, ByVariable, Shaping};
+use crate::sliced::Sliced;
 use crate::store::{Place, Store};
 use crate::wait::{self, Effect};
 
@@ -129,10 +131,17 @@ struct Choices {
     concat: Option<String>,
     overlap: Option<String>,
     allow_prefix: Vec<String>,
+    /// The values, if the source is a Python object and its place holds only metadata.
+    sliced: Option<Sliced>,
+    version: Option<String>,
 }
 
 impl Choices {
     fn open(self, place: grid_introspect::Place) -> grid_introspect::Result<Source> {
+        if let Some(sliced) = self.sliced {
+            let variables = Variables { keep: self.vars, drop: self.drop_vars };
+            return Ok(Source::Files(sliced.into_dataset(&place)?.keep(&variables)?));
+        }
         let with_options = |text: String, options: HashMap<_, _>| {
             Location::new(text).with_options(options.into_iter().collect())
         };
@@ -173,6 +182,7 @@ impl Job {
         choices: Choices,
     ) -> Result<Self> {
         let (source, target, options) = (source.0.clone(), target.0.clone(), options.0.clone());
+        let options = choices.version.clone().into_iter().fold(options, rechunk::Options::source_version);
         let plan = move || Rechunk::of_source(choices.open(source)?, target, options);
         Ok(Self(Arc::new(wait::run(py, Effect::Reads, plan)?)))
     }

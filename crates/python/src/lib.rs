@@ -6,14 +6,17 @@
 //! - `python/zgrid/_native.pyi` describes this module, and a test keeps the two alike.
 
 mod array;
+mod callback;
 mod convert;
 mod error;
+mod foreign;
 mod job;
 mod layout;
 mod planning;
 mod repository;
 mod session;
 mod shaping;
+mod sliced;
 mod store;
 mod wait;
 

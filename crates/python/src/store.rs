@@ -11,6 +11,7 @@ use pyo3::types::PyBytes;
 
 use crate::array::Memory;
 use crate::error::Result;
+use crate::foreign::ForeignStore;
 use crate::session::Session;
 use crate::wait::{self, Effect};
 
@@ -28,6 +29,12 @@ impl Store {
     #[staticmethod]
     fn memory() -> Self {
         Self(Arc::new(MemoryStore::new()))
+    }
+
+    /// A store of zarr-python's, behind the package's `Adapter`.
+    #[staticmethod]
+    fn adapted(adapter: Bound<'_, PyAny>) -> PyResult<Self> {
+        Ok(Self(Arc::new(ForeignStore::new(adapter)?)))
     }
 
     fn describe(&self, key: &str) -> String {

@@ -233,11 +233,6 @@ def test_errors_are_specific(tmp_path):
             "endpiont",
             lambda: zgrid.open_array(tmp_path, storage_options={"endpiont": "x"}),
         ),
-        (
-            zgrid.UnsupportedError,
-            "MemoryStore",
-            lambda: zgrid.open_array(zarr.create_array({}, shape=1, dtype="i1")),
-        ),
     ]:
         with pytest.raises(error, match=message):
             call()

@@ -55,3 +55,6 @@ pub use plan::{Appended, DEFAULT_MAX_MEM, Plan, Step, Strategy};
 #[cfg(feature = "engine")]
 pub use spec::{Aimed, IfExists, Options, OtherFiles, Sel};
 pub use spec::{AxisChunks, ChunkSpec};
+#[cfg(feature = "engine")]
+#[doc(hidden)]
+pub use target::{Journal, Restored, Saved};

@@ -111,14 +111,19 @@ impl CodecSpec {
     }
 
     /// Reads a chain as people type it: `none`, `zstd:3`, `gzip`, `blosc:lz4:5:shuffle`, `zstd:9+crc32c`,
-    /// or JSON for one codec or a list.
+    /// or JSON for one codec or a list, as either version of Zarr spells it.
     ///
     /// # Errors
     /// If a name or a setting is unknown.
     pub fn parse_chain(text: &str) -> Result<Vec<Self>> {
+        let of_json = |codec: &Value| {
+            if codec.get("id").is_some() { crate::v2_codec::from_json(codec) } else { Self::from_json(codec) }
+        };
         match text.trim() {
-            text if text.starts_with('[') => Self::list_from_json(&json::parse(text.as_bytes())?),
-            text if text.starts_with('{') => Ok(vec![Self::from_json(&json::parse(text.as_bytes())?)?]),
+            text if text.starts_with(['[', '{']) => match json::parse(text.as_bytes())? {
+                Value::Array(codecs) => codecs.iter().map(of_json).collect(),
+                codec => Ok(vec![of_json(&codec)?]),
+            },
             text if text.eq_ignore_ascii_case("none") => Ok(Vec::new()),
             text => text.split(['+', ',']).map(str::parse).collect(),
         }

@@ -157,6 +157,10 @@ impl Session {
         state.epoch = published?.entry.number;
         objects.set_epoch(state.epoch);
         (state.base, state.steps, state.doubts) = (snapshot.id, Vec::new(), Vec::new());
+        // The commit stands whether or not this works. A job that finds its record again sees the conflict.
+        for key in std::mem::take(&mut state.jobs) {
+            let _ = objects.store.delete(&key);
+        }
         Ok(snapshot.id)
     }
 
@@ -186,7 +190,7 @@ impl Session {
         Ok(Some(commits))
     }
 
-    fn rebase_to(&self, state: &mut State, head: &Head, branch: &str) -> Result<()> {
+    pub(super) fn rebase_to(&self, state: &mut State, head: &Head, branch: &str) -> Result<()> {
         let (objects, tip) = (self.objects(), head.lookup(RefKind::Branch, branch)?);
         if !state.has_changes() {
             // With nothing to carry over, it is as good as a new session.

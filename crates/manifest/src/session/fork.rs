@@ -16,26 +16,24 @@ const KIND: u8 = b'S';
 /// A session on its way to another process. All that it refers to is in the store.
 pub(crate) struct Parcel {
     is_fork: bool,
-    branch: Option<String>,
-    base: SnapshotId,
-    epoch: u64,
-    catalog: Value,
-    steps: Vec<Step>,
+    pub(super) branch: Option<String>,
+    pub(super) base: SnapshotId,
+    pub(super) epoch: u64,
+    pub(super) catalog: Value,
+    pub(super) steps: Vec<Step>,
 }
 
 impl Parcel {
-    fn encode(&self) -> Result<Vec<u8>> {
-        let mut to = Encoder::record(KIND);
+    pub(super) fn encode(&self, to: &mut Encoder) {
         to.uint(self.is_fork.into());
         to.option(self.branch.as_deref(), Encoder::text);
         to.id(self.base.0);
         to.uint(self.epoch);
-        self.catalog.encode(&mut to);
+        self.catalog.encode(to);
         to.list(&self.steps, |to, step| {
             to.id(step.id);
             to.append(&step.changes.encode());
         });
-        to.into_record()
     }
 
     pub(crate) fn decode(from: &mut Decoder) -> Decoded<Self> {
@@ -119,6 +117,7 @@ impl Session {
             let budget = merged.edit_budget();
             merged.catalog.take_changes(objects, budget, &unseen, &fork.catalog, &theirs)?;
             merged.epoch = merged.epoch.min(fork.epoch);
+            merged.jobs.extend(fork.jobs);
             unseen.extend(&theirs);
             known.extend(new.iter().map(|step| step.id));
             merged.steps.extend(new);
@@ -149,14 +148,20 @@ impl Session {
     /// If the store fails.
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let (objects, mut state) = (self.objects(), self.state_mut());
-        state.end_step()?;
-        let catalog = state.catalog.save(objects)?;
-        state.edit_bytes = 0;
+        let mut record = Encoder::record(KIND);
+        self.parcel(&mut state)?.encode(&mut record);
         objects.flush()?;
         objects.store.sync()?;
+        record.into_record()
+    }
+
+    /// What it refers to is in the store after the next flush.
+    pub(super) fn parcel(&self, state: &mut State) -> Result<Parcel> {
+        state.end_step()?;
+        let catalog = state.catalog.save(self.objects())?;
+        state.edit_bytes = 0;
         let (branch, steps) = (self.0.branch.clone(), state.steps.clone());
-        Parcel { is_fork: self.is_fork(), branch, base: state.base, epoch: state.epoch, catalog, steps }
-            .encode()
+        Ok(Parcel { is_fork: self.is_fork(), branch, base: state.base, epoch: state.epoch, catalog, steps })
     }
 }
 

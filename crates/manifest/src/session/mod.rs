@@ -4,6 +4,7 @@ mod commit;
 mod contents;
 mod documents;
 mod fork;
+mod jobs;
 mod keys;
 mod listing;
 mod nodes;
@@ -15,6 +16,7 @@ mod roll_in;
 mod shift;
 mod store;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
@@ -22,6 +24,7 @@ use zarr_array::store::Store;
 
 pub use self::commit::CommitOptions;
 pub(crate) use self::fork::Parcel;
+pub use self::jobs::SavedJob;
 pub use self::keys::StoredValue;
 pub use self::roll::{Roll, RollReport};
 pub(crate) use self::shift::{edges_of, widened_axes};
@@ -75,6 +78,8 @@ struct State {
     changes: Changes,
     /// Commits that may have been published, each with the number of steps in it.
     doubts: Vec<(SnapshotId, usize)>,
+    /// The keys of job records that hold some of these changes, and end with their commit.
+    jobs: BTreeSet<String>,
     memory: usize,
     /// What the catalog's edits take, kept up so that a write needn't visit every array.
     edit_bytes: usize,
@@ -82,8 +87,8 @@ struct State {
 
 impl State {
     fn new(base: SnapshotId, epoch: u64, catalog: Catalog, steps: Vec<Step>) -> Self {
-        let (changes, doubts) = Default::default();
-        Self { base, epoch, catalog, steps, changes, doubts, memory: DEFAULT_MEMORY, edit_bytes: 0 }
+        let (changes, doubts, jobs) = Default::default();
+        Self { base, epoch, catalog, steps, changes, doubts, jobs, memory: DEFAULT_MEMORY, edit_bytes: 0 }
     }
 
     fn end_step(&mut self) -> Result<()> {

@@ -13,7 +13,17 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from zgrid import _elements, _native
-from zgrid._arguments import Chunks, Pick, lengths, to_json
+from zgrid._arguments import (
+    Chunks,
+    CodecChain,
+    Pick,
+    codec_text,
+    dimension,
+    flag,
+    format_number,
+    lengths,
+    to_json,
+)
 from zgrid._indexing import Key, parse
 from zgrid._layout import GridQuestions, Layout, new_spec
 from zgrid._place import Location, Place, find
@@ -297,7 +307,7 @@ def create_array(
     data: ArrayLike | None = None,
     chunks: Chunks = "auto",
     shards: Chunks | None = None,
-    codec: str | None = "zstd",
+    codec: CodecChain | None = "zstd",
     fill_value: Any = None,
     attributes: Mapping[str, Any] | None = None,
     dimension_names: Iterable[str | None] | None = None,
@@ -330,20 +340,24 @@ def create_array(
     shape, described = lengths(shape, "the shape"), _elements.describe(dtype)
     if values is not None and list(values.shape) != shape:
         raise InvalidError(f"the data has the shape {values.shape}, not {tuple(shape)}")
-    names = None if dimension_names is None else list(dimension_names)
+    names = (
+        None
+        if dimension_names is None
+        else [name if name is None else dimension(name) for name in dimension_names]
+    )
     description = {
         "shape": shape,
         "dtype": described,
         "chunks": new_spec(chunks, len(shape), names or ()),
         "shards": None if shards is None else new_spec(shards, len(shape), names or ()),
-        "codec": codec or "none",
+        "codec": codec_text(codec or "none"),
         "fill_value": None
         if fill_value is None
         else _elements.fill(fill_value, _elements.to_dtype(json.loads(described))),
         "attributes": to_json(attributes or {}),
         "dimension_names": names,
-        "zarr_format": zarr_format,
-        "overwrite": overwrite,
+        "zarr_format": None if zarr_format is None else format_number(zarr_format),
+        "overwrite": flag(overwrite, "overwrite"),
     }
     place = find(location, storage_options).below(path)
     _check_writable(place)

@@ -14,12 +14,14 @@ from uuid import uuid4
 import distributed
 
 from zgrid import _native
+from zgrid._arguments import wrong_type
+from zgrid._foreign import Foreign
 from zgrid._job import Job
 from zgrid._plan import Plan, Report
 from zgrid._progress import Meter
 from zgrid._session import ForkSession
 from zgrid._storage import InMemory
-from zgrid.errors import InvalidError
+from zgrid.errors import AlreadyExistsError, InvalidError
 
 COUNTS = ("source_reads", "target_writes", "bytes_read", "bytes_written")
 #: Seconds between a task's questions to the scheduler.
@@ -62,6 +64,8 @@ def _check_reach(job: Job, plan: Plan) -> None:
         raise InvalidError(
             "workers can't reach in_memory_storage(); use a folder that they share, or a bucket"
         )
+    if isinstance(job.target.home, Foreign) and not job.target.home.shares_writes:
+        raise InvalidError(f"what workers write to {job.target} would stay with them; run without a client")
     holds_scratch = job.target.session is None and not job.target.storage._store.is_remote()
     if plan.scratch_bytes and job.scratch is None and not holds_scratch:
         raise InvalidError(
@@ -71,11 +75,24 @@ def _check_reach(job: Job, plan: Plan) -> None:
 
 
 def run_on_cluster(job: Job, planned: _native.Job, client: Any, parts: int | None, meter: Meter) -> Report:
-    """Claims the target, runs each stage to its end, and publishes."""
+    """Claims the target, runs each stage to its end, and publishes. `client` may also be a cluster."""
+    if hasattr(client, "submit") and hasattr(client, "nthreads"):
+        return _run_stages(job, planned, client, parts, meter)
+    if not hasattr(client, "scheduler_address"):
+        raise wrong_type(client, "client", "a dask.distributed client or cluster")
+    with _distributed.Client(client, set_as_default=False) as own:
+        return _run_stages(job, planned, own, parts, meter)
+
+
+def _run_stages(job: Job, planned: _native.Job, client: Any, parts: int | None, meter: Meter) -> Report:
     started, plan, session = time.monotonic(), Plan._of(planned.plan()), job.target.session
     _check_reach(job, plan)
     parts = parts or 2 * max(1, sum(client.nthreads().values()))
-    ticket, stages = planned.start()
+    try:
+        ticket, stages = planned.start()
+    except AlreadyExistsError as error:
+        job.choices.explain(error, is_unfinished=False)
+        raise
     name, totals = uuid4().hex, Counter[str]()
     stop = _distributed.Event(f"zgrid-stop-{name}", client)
     futures: list[Any] = []
@@ -99,8 +116,7 @@ def run_on_cluster(job: Job, planned: _native.Job, client: Any, parts: int | Non
             if session:
                 session.merge(*forks)
     except BaseException as error:
-        if session is None:
-            error.add_note("The target is unfinished. To go on, make the same call with resume=True.")
+        job.choices.explain(error, is_unfinished=session is None)
         # Cancelling doesn't stop a running task, and none may still write once the caller goes on.
         if client.status == "running":
             stop.set()

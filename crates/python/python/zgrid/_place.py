@@ -1,6 +1,7 @@
 """From anything that says where a node is, to a store and a path that can be pickled."""
 
 import os
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self, runtime_checkable
 
@@ -9,11 +10,12 @@ from zarr.abc.store import Store
 from zarr.storage import LocalStore, StorePath
 
 from zgrid import _native
+from zgrid._foreign import Foreign, is_icechunk
 from zgrid._repository import Repository
 from zgrid._session import Session
 from zgrid._storage import Enclosing, InMemory, Storage, StorageOptions
 from zgrid._store import SessionStore
-from zgrid.errors import InvalidError, UnsupportedError
+from zgrid.errors import InvalidError
 
 
 @runtime_checkable
@@ -54,6 +56,10 @@ class Place:
             return _native.Place.in_session(self.home._inner, self.path)
         return _native.Place.in_store(self.home._store, self.path)
 
+    def as_target(self) -> AbstractContextManager[None]:
+        """The context in which a job writes here."""
+        return self.home.as_target(self.path) if isinstance(self.home, Foreign) else nullcontext()
+
     def __str__(self) -> str:
         return self.storage._store.describe(self.path)
 
@@ -74,7 +80,7 @@ def find(
         case Repository():
             opener = location.writable_session if to_commit else location.readonly_session
             return Place(opener("main" if ref is None else ref), owns_session=True)
-        case Storage() if not isinstance(location, InMemory):
+        case Storage() if not isinstance(location, InMemory | Foreign):
             found = _native.Place.find(location._location, location._options, ref, to_commit)
             if (session := found.session()) is None:
                 return Place(location)
@@ -98,7 +104,10 @@ def find(
         case Placed():
             return location._place
         case Store():
-            raise UnsupportedError(
-                f"zgrid can't reach the data of a {type(location).__name__}; give its path or URL instead"
-            )
-    raise TypeError(f"a location is a path, a URL, a session or an array, not a {type(location).__name__}")
+            return Place(Foreign(location), read_only=location.read_only)
+    if is_icechunk(location, "Session"):
+        return find(location.store)
+    if is_icechunk(location, "Repository"):
+        raise TypeError("give a session of an Icechunk repository, such as repo.readonly_session('main')")
+    kind = f"{type(location).__module__}.{type(location).__qualname__}".removeprefix("builtins.")
+    raise TypeError(f"a location is a path, a URL, a Zarr store, a session or a stored array, not {kind}")

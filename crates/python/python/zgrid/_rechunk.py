@@ -26,6 +26,7 @@ from zgrid.errors import InvalidError, ReadOnlyError
 
 if TYPE_CHECKING:
     from distributed import Client
+    from distributed.deploy import Cluster
 
 type Scratch = str | os.PathLike[str] | Storage | None
 
@@ -61,6 +62,7 @@ def rechunk(
     max_scratch: Size | None = None,
     overwrite: bool = False,
     resume: bool = False,
+    source_version: str | None = None,
     update: bool = False,
     append: str | None = None,
     other_files: Literal["warn", "skip", "copy"] = "warn",
@@ -71,7 +73,7 @@ def rechunk(
     message: str | None = None,
     storage_options: StorageOptions | None = None,
     progress: Progress = None,
-    client: "Client | None" = None,
+    client: "Client | Cluster | None" = None,
     parts: int | None = None,
 ) -> Report:
     """Copies an array or a group into new chunks, within a hard memory limit.
@@ -81,13 +83,14 @@ def rechunk(
 
     Args:
         source: A location, as for `open_array`, or an open array; or netCDF, HDF5 or kerchunk files, as a
-            path, a glob or a list.
+            path, a glob or a list; or a Dataset, DataArray or DataTree, or any array that can be sliced.
         target: A location or an open array. To name a store's own credentials, give a `Storage`.
         chunks: An edge for each axis, in order or in a dict by dimension name, or `"auto"`. -1 is the whole
             axis, `None` or an axis left out keeps its size, and a list of edges makes the grid rectilinear.
             A dict within the dict is for one variable, as in `{"lat": 16, "t2m": {"time": -1}}`.
         shards: The same for shards. By default the target has none.
-        codec: Such as `"zstd:3"` or `"none"`, or a dict of them by variable; by default the source's.
+        codec: Such as `"zstd:3"` or `"none"`, or codec objects of zarr-python or numcodecs, or a dict of them
+            by variable; by default the source's.
         zarr_format: The target's version of Zarr.
         select: The box to copy: slices in order, a dict of them by dimension name, or text as `"time=0:24"`.
         sel: The labels to copy, as in xarray: a dict of labels, slices and lists by dimension, or text
@@ -110,6 +113,8 @@ def rechunk(
         max_scratch: The most scratch to use; 0 forbids it.
         overwrite: Whether to replace the node, or the unfinished job, at the target.
         resume: Whether to go on with this same job where it stopped.
+        source_version: For a Python object or a zarr-python store, any text that changes whenever its values
+            do. Without it, no other call can resume the job.
         update: Whether to rewrite only what has changed in the source's repository since the target was
             copied from it. It needs `chunks` or `shards`, and runs on this machine.
         append: The dimension along which to add the source to the end of the target, which keeps its layout,
@@ -123,7 +128,7 @@ def rechunk(
         storage_options: The settings of the stores of all URLs.
         progress: Whether to draw a bar, by default in terminals and notebooks; or a function that is called
             with the bytes done and in all. If that raises, the job stops.
-        client: A `dask.distributed` client, whose workers then do the work.
+        client: A `dask.distributed` client or cluster, whose workers then do the work.
         parts: The tasks in each stage on a cluster; by default two for each of its threads.
 
     >>> maps = create_array(in_memory_storage(), data=np.arange(24).reshape(4, 6), chunks=(1, 6))
@@ -181,6 +186,8 @@ def rechunk(
         concat=concat,
         overlap=overlap,
         allow_prefix=allow_prefix,
+        zarr_format=zarr_format,
+        version=source_version,
     )
     origin, session = origin.below(source_path), into.session
     # Reading a pinned view and writing to a fork makes a rechunk in place safe, and a failed one traceless.
@@ -193,7 +200,8 @@ def rechunk(
         chosen,
         choices,
     )
-    report = _run(job, Meter(progress), client, parts, update)
+    with into.as_target():
+        report = _run(job, Meter(progress), client, parts, update)
     if session and fork:
         session._writable().merge([fork._inner])
     if session and into.owns_session and session.has_uncommitted_changes:
@@ -204,7 +212,9 @@ def rechunk(
     return report
 
 
-def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, update: bool) -> Report:
+def _run(
+    job: Job, meter: Meter, client: "Client | Cluster | None", parts: int | None, update: bool
+) -> Report:
     planned = job.planned()
     with closing(meter):
         if client is not None:
@@ -215,8 +225,8 @@ def _run(job: Job, meter: Meter, client: "Client | None", parts: int | None, upd
             try:
                 followed, counted = planned.run(None, update, meter)
             except BaseException as error:
-                if planned.can_resume() and not update and job.settings["append"] is None:
-                    error.add_note("The target is unfinished. To go on, make the same call with resume=True.")
+                if not update and job.settings["append"] is None:
+                    job.choices.explain(error, is_unfinished=planned.can_resume())
                 raise
             report = Report._of(followed, json.loads(counted))
         meter(report.plan.total_bytes, report.plan.total_bytes)
@@ -304,6 +314,7 @@ def plan(
         concat=concat,
         overlap=overlap,
         allow_prefix=allow_prefix,
+        zarr_format=zarr_format,
     )
     origin = origin.below(source_path)
     return Plan._of(

@@ -19,6 +19,9 @@ from zgrid.errors import InvalidError, NotFoundError
 
 type StorageLike = Storage | str | os.PathLike[str]
 
+#: One of these is in every repository of Icechunk's, by its format.
+_ICECHUNK_KEYS = ("repo", "refs/branch.main/ref.json")
+
 
 def _storage(storage: StorageLike) -> Storage:
     return storage if isinstance(storage, Storage) else Storage(storage)
@@ -52,7 +55,15 @@ class Repository:
 
     @classmethod
     def _connect(cls, storage: Storage, *, may_open: bool, may_create: bool) -> Self:
-        return cls(storage, _native.Repository(storage._store, may_open, may_create))
+        try:
+            return cls(storage, _native.Repository(storage._store, may_open, may_create))
+        except NotFoundError:
+            if all(storage._store.size(key) is None for key in _ICECHUNK_KEYS):
+                raise
+        raise NotFoundError(
+            f"{storage._store.describe('')} is an Icechunk repository; open it with the icechunk package, "
+            "whose sessions zgrid.rechunk() reads and writes"
+        )
 
     @classmethod
     def create(cls, storage: StorageLike) -> Self:

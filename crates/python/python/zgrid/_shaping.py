@@ -1,7 +1,6 @@
 """The keywords that shape a dataset, as the native module takes them."""
 
 import json
-import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
@@ -10,12 +9,12 @@ from typing import Any, Literal, SupportsIndex
 import numpy as np
 from numpy.typing import DTypeLike
 
-from zgrid._arguments import Chunks, Size, Spec, size, spec
+from zgrid._arguments import Chunks, CodecChain, Size, Spec, flag, integer, size, spec, variable
 from zgrid.errors import InvalidError
 
 type Sel = str | Mapping[str, Any]
 type VariableChunks = Chunks | Mapping[str, Any]
-type Codecs = str | Mapping[str, str]
+type Codecs = CodecChain | Mapping[str, CodecChain]
 type Types = DTypeLike | Mapping[str, DTypeLike]
 type Bits = SupportsIndex | Mapping[str, SupportsIndex]
 type Coords = Literal["whole", "cut"]
@@ -39,7 +38,7 @@ def shaping(
     return {
         "sel": _sel(sel) if sel else None,
         "transpose": [] if names is None else ["..." if name is ... else str(name) for name in names],
-        "unpack": unpack,
+        "unpack": flag(unpack, "unpack"),
         "astype": aimed(astype, lambda it: it if isinstance(it, str) and "@" in it else np.dtype(it).name),
         "keepbits": aimed(keepbits, _bits),
         "chunk_size": None if chunk_size is None else size(chunk_size, "chunk_size"),
@@ -50,7 +49,7 @@ def shaping(
 def aimed[T](value: Any, convert: Callable[[Any], T]) -> Aimed[T]:
     """One value for all variables, or a dict of values by variable."""
     if isinstance(value, Mapping):
-        return [([name], convert(one)) for name, one in value.items()]
+        return [([variable(name)], convert(one)) for name, one in value.items()]
     return [] if value is None else [([], convert(value))]
 
 
@@ -65,7 +64,7 @@ def aimed_chunks(chunks: VariableChunks | None) -> Aimed[Spec]:
 
 
 def _bits(bits: Any) -> str:
-    return bits if isinstance(bits, str) else str(operator.index(bits))
+    return bits if isinstance(bits, str) else str(integer(bits, "keepbits"))
 
 
 def _sel(sel: Sel) -> str:

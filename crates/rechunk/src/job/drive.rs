@@ -209,7 +209,8 @@ impl Job {
         progress: &mut ProgressHook<'_>,
     ) -> Result<Report> {
         let (meter, is_resumed) = (Meter::default(), claim.is_resumed());
-        let can_resume = self.target.is_plain() && claim.record().purpose == Purpose::Rechunk;
+        let can_resume =
+            (self.target.is_plain() || claim.has_journal()) && claim.record().purpose == Purpose::Rechunk;
         let outcome = match self.work(&*claim, share, &meter, progress) {
             Ok(outcome) if matches!(share, Share::Part(_)) => Ok(outcome),
             Ok(outcome) => claim.publish(&self.spec.nodes).map(|()| outcome),

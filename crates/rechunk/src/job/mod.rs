@@ -166,6 +166,14 @@ impl Job {
         })
     }
 
+    /// Lets a whole run into a versioned store be resumed. An append is simply run again.
+    #[doc(hidden)]
+    pub fn set_journal(&mut self, journal: Arc<dyn target::Journal>) {
+        if self.options.append.is_none() {
+            self.target.set_journal(journal);
+        }
+    }
+
     /// What a fresh run will do.
     pub fn plan(&self) -> &Plan {
         &self.plan

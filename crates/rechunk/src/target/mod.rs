@@ -2,12 +2,14 @@
 //!
 //! A [`Target`] is *claimed*, written with *checkpoints*, and *published*. Only a [`Claim`] can write, and
 //! publishing uses it up. A plain store is claimed with a record, a lock and a fence (`owner`), and is written
-//! afresh or beside an old copy (`writing`), or changed `in_place`. A `session` is its own transaction.
+//! afresh or beside an old copy (`writing`), or changed `in_place`. A `session` is its own transaction, which a
+//! `journal` lets outlive its process.
 
 mod array;
 mod border;
 mod clear;
 mod in_place;
+mod journal;
 mod markers;
 mod owner;
 mod plain;
@@ -23,6 +25,7 @@ use zarr_meta::ArrayMetadata;
 
 pub(crate) use self::array::ArrayTarget;
 pub(crate) use self::border::Border;
+pub use self::journal::{Journal, Restored, Saved};
 pub(crate) use self::markers::{Fingerprint, Marker, TaskLog};
 pub(crate) use self::record::{AppendNote, Identity, Purpose, Record};
 pub(crate) use self::writing::has_metadata;
@@ -34,7 +37,7 @@ use crate::{Error, Result};
 pub(crate) fn at(store: Arc<dyn Store>, path: &str, scratch: ScratchPlace) -> Box<dyn Target> {
     let path = path.to_owned();
     if store.is_versioned() {
-        Box::new(session::SessionTarget { store, path, scratch })
+        Box::new(session::SessionTarget { store, path, scratch, journal: None })
     } else {
         Box::new(plain::PlainTarget { store, path, scratch })
     }
@@ -44,6 +47,9 @@ pub(crate) trait Target: Debug + Send + Sync {
     /// Whether it outlives a run: then it keeps a record to resume from, and consolidated metadata for its
     /// readers. Otherwise nobody sees it before a commit, and it may be the source's own place.
     fn is_plain(&self) -> bool;
+
+    /// Gives it a place for its progress, if it has none of its own.
+    fn set_journal(&mut self, _: Arc<dyn Journal>) {}
 
     /// The record of the unfinished job that is there.
     fn unfinished(&self) -> Result<Option<Record>>;
@@ -94,6 +100,11 @@ pub(crate) trait Claim: Send + Sync {
 
     /// Whether an earlier run has worked on this job.
     fn is_resumed(&self) -> bool;
+
+    /// Whether a journal keeps its progress.
+    fn has_journal(&self) -> bool {
+        false
+    }
 
     /// What earlier runs have marked as done.
     fn markers(&self) -> Result<Vec<Marker>>;
