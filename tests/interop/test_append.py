@@ -109,6 +109,24 @@ def test_a_glob_that_gains_files_is_appended_from_with_a_selection(tmp_path):
     assert_holds(target, whole[["t2m", "time_bnds"]].isel(time=slice(16), lat=slice(1, 4)))
 
 
+@pytest.mark.parametrize("version", [2, 3])
+def test_shaped_days_make_what_one_shaped_job_does(tmp_path, version):
+    whole, target = weather(16)[["t2m", "time_bnds"]], tmp_path / "target.zarr"
+    shaping = ["--unpack", "--astype", "float32", "--keepbits", "9", "--transpose", "lat,lon,time"]
+    shaping += ["--sel", "lat=1..3,lon=0+4+5", "--chunks", "time=6", "--chunks", "t2m@time=10,lat=2"]
+    shaping += ["--zarr-format", version]
+    for day in range(4):
+        packing = {"dtype": "i2", "scale_factor": 0.01 * (day + 1), "add_offset": 280.0, "_FillValue": -32767}
+        steps = whole.isel(time=slice(4 * day, 4 * day + 4))
+        for _ in range(2):
+            append(save(steps, tmp_path / f"{day}.nc", encoding={"t2m": packing}), target, *shaping)
+    assert run("rechunk", tmp_path / "*.nc", tmp_path / "once.zarr", *shaping).returncode == 0
+    assert_holds(target, xr.open_zarr(tmp_path / "once.zarr", chunks=None))
+    expected = whole.t2m.sel(lat=slice(1, 3), lon=[0, 4, 5]).transpose("lat", "lon", "time")
+    xr.testing.assert_allclose(xr.open_zarr(target, chunks=None).t2m, expected, rtol=2**-9)
+    assert zarr.open_array(target / "t2m").chunks[::2] == (2, 10)
+
+
 def test_a_group_within_a_consolidated_tree_grows_there_too(tmp_path):
     whole, target = weather(), tmp_path / "tree.zarr"
     first = whole.isel(time=slice(5))
