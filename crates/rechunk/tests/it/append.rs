@@ -258,18 +258,21 @@ fn a_kill_at_any_call_shows_no_fill_and_the_same_command_goes_on() {
     for layout in layouts() {
         let (first, new, mut seen) = (memory(), source(3..14), Vec::new());
         make(&first, &source(0..5), layout);
-        for nth in 0.. {
-            let target = FaultyStore::new(copy_of(&*first));
-            target.fail_call(nth).stay_down();
-            if append(&new, &target.shared()).is_ok() {
+        // Checkpoints go by the clock, so only a count of writes is sure to reach every state.
+        for fail in [FaultyStore::fail_call, FaultyStore::fail_write] {
+            for nth in 0.. {
+                let target = FaultyStore::new(copy_of(&*first));
+                fail(&target, nth).stay_down();
+                if append(&new, &target.shared()).is_ok() {
+                    assert_complete(&target.inner(), &ALL, 14);
+                    break;
+                }
+                let found = lengths(&target.inner(), &ALL);
+                assert!(found.iter().all(|length| [5, 14].contains(length)));
+                seen.push(found);
+                append(&new, &target.inner()).unwrap();
                 assert_complete(&target.inner(), &ALL, 14);
-                break;
             }
-            let found = lengths(&target.inner(), &ALL);
-            assert!(found.iter().all(|length| [5, 14].contains(length)));
-            seen.push(found);
-            append(&new, &target.inner()).unwrap();
-            assert_complete(&target.inner(), &ALL, 14);
         }
         seen.sort();
         seen.dedup();
