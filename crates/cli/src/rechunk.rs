@@ -18,7 +18,7 @@ Examples:
   zgrid rechunk maps.zarr s3://bucket/series.zarr --chunks auto --resume
   zgrid rechunk image.zarr sharded.zarr --chunks 32,32,32 --shards 256,256,256
   zgrid rechunk maps.zarr day.zarr --select time=0:24 --codec zstd:9
-  zgrid rechunk maps.zarr europe.zarr --sel time=2020-01,lat=35..70 --keepbits 12
+  zgrid rechunk maps.zarr north.zarr --sel time=2024-01,lat=35.. --keepbits 12
   zgrid rechunk forecast.repo copy.zarr --chunks time=720,lat=16 --update
   zgrid rechunk maps.zarr tiles.zarr --chunks lat=16 --stage 0 --part 3/8";
 

@@ -13,7 +13,8 @@ Examples:
   zgrid verify maps.zarr
   zgrid verify maps.zarr s3://bucket/maps.zarr
   zgrid verify maps.zarr forecast.repo --to-ref v1
-  zgrid verify maps.zarr europe.zarr --sel lat=35..70 --keepbits 12
+  zgrid rechunk maps.zarr rounded.zarr --keepbits 12
+  zgrid verify maps.zarr rounded.zarr --keepbits 12
   zgrid verify maps.zarr rounded.zarr --rtol 1e-3
 
 Values are compared bit for bit, whatever their chunks and codecs. Attributes are not compared. With the options \

@@ -152,15 +152,15 @@ fn append(runs: &mut Vec<Range<u64>>, run: Range<u64>) {
 
 /// The runs of indices that `terms` pick, in their order. `blocks` are all the labels, a part at a time. The outer
 /// error is that of a block, and the inner one says what is wrong with the terms.
-pub(super) fn find<E>(
-    terms: &[Term],
+pub(super) fn find<'a, E>(
+    terms: &'a [Term],
     kind: &Kind,
     blocks: impl Iterator<Item = Result<Vec<Value>, E>>,
 ) -> Result<Result<Vec<Range<u64>>, String>, E> {
-    let search = |term| {
+    let search = |term: &'a Term| {
         let read = |end: Option<&String>| end.map(|text| kind.read(text)).transpose();
         let ends = match term {
-            &Term::Label(ref label) => [read(Some(label))?, read(Some(label))?],
+            Term::Label(label) => [read(Some(label))?, read(Some(label))?],
             Term::Range(from, to) => [read(from.as_ref())?, read(to.as_ref())?],
         };
         Ok(Search { term, ends, runs: Vec::new(), below: None, above: None })

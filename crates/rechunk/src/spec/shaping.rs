@@ -340,7 +340,7 @@ impl<'a> Shaper<'a> {
         let general = self.options.chunks.as_ref().or(chunk_size.and(Some(&AUTO)));
         let labels = self.dataset.arrays().map(|(path, _)| path).filter(|path| self.is_label_array(path));
         Ok(Wishes {
-            chunks: self.asked(general, chunks, |spec| Some(spec), "--chunks")?,
+            chunks: self.asked(general, chunks, Some, "--chunks")?,
             shards: self.asked(self.options.shards.as_ref(), shards, Option::as_ref, "--shards")?,
             chunk_bytes: *chunk_size,
             growing: self.options.append.as_deref(),

@@ -173,8 +173,8 @@ impl Cast {
                     .zip(wide)
                     .for_each(|(item, &x)| *item = $round(x).to_le_bytes());
                 let stays_off = |mask: f64| all(wide, |x| (f64::from($round(x)) != mask) | (x == mask));
-                let forbidden = self.kept_masks.iter().map(|mask| mask.as_f64());
-                all(wide, |x| $round(x).is_finite() == x.is_finite()) && forbidden.into_iter().all(stays_off)
+                let mut forbidden = self.kept_masks.iter().map(|mask| mask.as_f64());
+                all(wide, |x| $round(x).is_finite() == x.is_finite()) && forbidden.all(stays_off)
             }};
         }
         match self.to {
