@@ -122,10 +122,10 @@ impl Job {
                 max_scratch,
             };
             request.plan()
-        }))?
-        .with_advice();
+        }))?;
 
         plan.appended = append.as_ref().map(|append| append.summary.clone());
+        let plan = plan.with_advice();
         warnings.extend_from_slice(&spec.warnings);
         warnings.extend(files::warning(&origin.inventory().other_files, options.other_files)?);
         let mut can_stage = store.can_rename();

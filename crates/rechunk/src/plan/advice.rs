@@ -20,7 +20,7 @@ const PADDED_TIMES: u128 = 8;
 const PADDED_BYTES: u64 = 1 << 20;
 
 /// One warning of each kind, for the largest array that has the fault.
-pub(super) fn warnings<'a>(arrays: impl Iterator<Item = &'a ArrayPlan>) -> Vec<String> {
+pub(super) fn warnings<'a>(arrays: impl Iterator<Item = &'a ArrayPlan>, is_append: bool) -> Vec<String> {
     let mut arrays = Vec::from_iter(arrays.filter(|array| array.schedule.is_some()));
     arrays.sort_by_key(|array| std::cmp::Reverse(array.request.input.total_bytes()));
     let first = |check: fn(&ArrayPlan) -> Option<String>| {
@@ -29,7 +29,9 @@ pub(super) fn warnings<'a>(arrays: impl Iterator<Item = &'a ArrayPlan>) -> Vec<S
         let separator = if path.is_empty() || place.ends_with('/') { "" } else { "/" };
         Some(format!("{place}{separator}{}: {problem}", text::escape(path)))
     };
-    [rereading, tiny_chunks, padded_chunks].into_iter().filter_map(first).collect()
+    // Later appends fill the chunks that this one leaves mostly empty.
+    let padded = first(padded_chunks).filter(|_| !is_append);
+    [first(rereading), first(tiny_chunks), padded].into_iter().flatten().collect()
 }
 
 fn rereading(array: &ArrayPlan) -> Option<String> {

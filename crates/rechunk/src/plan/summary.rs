@@ -77,7 +77,7 @@ impl Plan {
 
     /// Gives a plan that has no warnings yet those of its own waste.
     pub(crate) fn with_advice(self) -> Self {
-        let warnings = advice::warnings(self.arrays.iter().map(|array| &**array));
+        let warnings = advice::warnings(self.arrays.iter().map(|array| &**array), self.appended.is_some());
         Self { advice_count: warnings.len(), warnings, ..self }
     }
 

@@ -378,6 +378,16 @@ fn a_missing_target_gets_the_chunks_that_were_asked_for() {
 }
 
 #[test]
+fn chunks_that_wait_for_more_steps_draw_no_advice() {
+    let options =
+        options().chunks(spec("time=100000")).select("x=:4".parse::<zarr_array::Selection>().unwrap());
+    let job = Job::new(&source(0..2), memory(), "", options).unwrap();
+    for plan in [job.plan().clone(), job.plan().with_max_mem(1 << 28).unwrap()] {
+        assert!(plan.warnings().is_empty() && plan.appended().is_some(), "{:?}", plan.warnings());
+    }
+}
+
+#[test]
 fn a_source_that_changes_meanwhile_is_not_published() {
     for (name, is_while_running) in [("a", true), ("time", true), ("time", false)] {
         let (target, new) = (FaultyStore::in_memory(), source(5..9));
