@@ -129,7 +129,7 @@ def test_times_widen_to_stay_exact():
         ({"height": 10}, '"height"'),
         ({}, '"height"'),
         ({"height": 2, "extra": 1}, '"extra"'),
-        ({"height": 2, "units": "metres"}, '"time"'),
+        ({"height": 2, "units": "metres"}, '"metres"'),
     ],
 )
 def test_what_differs_is_named(other, named):
@@ -351,3 +351,163 @@ def test_a_file_that_changes_during_a_run_is_refused(server, hours):
     message = refuse("rechunk", f"{url}/a.nc", "copy.zarr", "--threads", "1")
     assert "a.nc" in message and "changed" in message and requests
     refuse("info", "copy.zarr")
+
+
+def test_a_file_that_arrives_during_a_run_is_not_left_out(server):
+    url, _, hooks = server
+    write("in/a.nc", [0])
+    write("b.nc", [1], file_format="NETCDF3_CLASSIC")
+    write("late", [2])
+    hooks.append(lambda: Path("copy.zarr").exists() and shutil.copy("late", "in/c.nc"))
+    message = refuse("rechunk", "in/*.nc", f"{url}/b.nc", "copy.zarr", "--threads", "1")
+    assert "c.nc: the file has arrived" in message and "--resume" not in message
+    refuse("info", "copy.zarr")
+    # What the job writes itself is no new source.
+    succeed("rechunk", "in/**/*", "in/copy.zarr")
+    assert column("in/copy.zarr") == [0, 2]
+
+
+def steps(path, first, values, dtype="i1", fill=None, **attributes):
+    """A file whose `v` has these stored values along `time`, and these attributes."""
+    with netCDF4.Dataset(path, "w") as file:
+        file.createDimension("time", len(values))
+        file.createVariable("time", "i4", ["time"])[:] = first + np.arange(len(values))
+        if isinstance(dtype, dict):
+            dtype = file.createEnumType("i1", "kind", dtype)
+        variable = file.createVariable("v", dtype, ["time"], fill_value=fill)
+        variable[:] = np.array(values, object if dtype is str else None)
+        variable.setncatts(attributes)
+
+
+@pytest.mark.parametrize(
+    ("values", "ours", "theirs", "named"),
+    [
+        (["NA"], {"dtype": str, "fill": "NA"}, {"dtype": str, "fill": "--"}, '"--"'),
+        ([b"a"], {"dtype": "S1", "fill": b"a"}, {"dtype": "S1", "fill": b"b"}, "_FillValue"),
+        ([b"a"], {"dtype": "S1", "_Encoding": "latin1"}, {"dtype": "S1", "_Encoding": "utf-8"}, '"latin1"'),
+        ([0], {"dtype": {"land": 0, "sea": 1}}, {"dtype": {"land": 1, "sea": 0}}, '"sea"=0'),
+        ([0], {"units": "m"}, {"units": "m "}, '"m" and "m "'),
+    ],
+)
+def test_elements_that_mean_something_else_are_not_joined(values, ours, theirs, named):
+    steps("a.nc", 0, values, **ours)
+    steps("b.nc", 1, values, **ours)
+    succeed("plan", "*.nc")
+    steps("c.nc", 2, values, **theirs)
+    message = refuse("rechunk", "*.nc", "copy.zarr")
+    assert named in message and "c.nc" in message
+
+
+def test_bools_are_not_joined_with_numbers():
+    write("a.nc", [0], wet=("time", [True]))
+    write("b.nc", [1], wet=("time", np.int8([3])))
+    assert '"bool"' in refuse("plan", "*.nc")
+
+
+def test_flags_that_differ_are_a_warning():
+    steps("a.nc", 0, [0], flag_meanings="land sea")
+    steps("b.nc", 1, [0], flag_meanings="sea land")
+    assert "flag_meanings" in succeed("plan", "*.nc").stderr
+
+
+def test_a_valid_range_is_unpacked_with_the_values():
+    packing = {"add_offset": 280.0, "valid_range": np.int16([-100, 50])}
+    steps("a.nc", 0, [1], "i2", scale_factor=0.25, **packing)
+    steps("b.nc", 1, [1], "i2", scale_factor=-0.5, **packing)
+    succeed("rechunk", "*.nc", "copy.zarr")
+    assert zarr.open_array("copy.zarr/v").attrs["valid_range"] == [255, 330]
+
+
+def test_each_group_keeps_its_own_steps():
+    def grouped(path, **times):
+        groups = {name: xr.Dataset({"v": ("time", own)}, {"time": own}) for name, own in times.items()}
+        xr.DataTree.from_dict(groups).to_netcdf(path)
+
+    grouped("0.nc", a=[0, 1], b=[10, 11])
+    grouped("1.nc", a=[1, 2], b=[11, 12])
+    succeed("rechunk", "*.nc", "copy.zarr", "--overlap", "first")
+    assert zarr.open_array("copy.zarr/b/v")[:].tolist() == [10, 11, 12]
+    grouped("1.nc", a=[1, 2], b=[12, 13])
+    assert '"b/time"' in refuse("plan", "*.nc", "--overlap", "first")
+    grouped("1.nc", a=[2, 3], b=[8, 9])
+    assert '"b/time"' in refuse("plan", "*.nc")
+    assert succeed("read", "*.nc/b/v").stdout.split() == ["8", "9", "10", "11"]
+
+
+def test_bounds_keep_the_units_of_a_dropped_coordinate():
+    for day in [1, 2]:
+        time = ("time", [0], {"units": f"days since 2000-01-0{day}", "bounds": "edges"})
+        xr.Dataset({"edges": (("time", "n"), [[0, 1]])}, {"time": time}).to_netcdf(f"{day}.nc")
+    succeed("rechunk", "*.nc", "copy.zarr", "--concat", "time", "--drop-vars", "time")
+    assert np.array_equal(xr.open_zarr("copy.zarr").edges, opened(["1.nc", "2.nc"], "time").edges)
+
+
+def test_strings_of_several_widths_are_padded():
+    names = ["Oslo", "Trondheim", "Bø", "Bergen"]
+    for hour, name in enumerate(names):
+        write(f"{hour}.nc", [hour], file_format="NETCDF3_CLASSIC", name=("time", [name]))
+    for chunks in ["time=-1", "time=1,string9=2"]:
+        succeed("rechunk", "*.nc", "copy.zarr", "--overwrite", "--chunks", chunks)
+        assert xr.open_zarr("copy.zarr").name.values.tolist() == names
+        succeed("verify", "*.nc", "copy.zarr")
+
+
+def test_a_glob_leads_through_no_dangling_link():
+    write("2000/a.nc", [0])
+    Path("2001").symlink_to("unmounted/2001")
+    for glob in ["*/*.nc", "**/*.nc", "*/a.nc"]:
+        assert "2001: the glob leads through this link" in refuse("plan", glob)
+    succeed("plan", "2*0/*.nc")
+
+
+def test_a_streamed_file_ends_with_a_whole_record():
+    with netCDF4.Dataset("whole", "w", format="NETCDF3_CLASSIC") as file:
+        file.createDimension("time", None)
+        file.createVariable("time", "i4", ["time"])[:] = [0, 1, 2]
+        file.createVariable("v", "i2", ["time"])[:] = [5, 6, 7]
+    streamed = b"CDF\x01\xff\xff\xff\xff" + Path("whole").read_bytes()[8:]
+    # The last two bytes are padding.
+    for content in [streamed, streamed[:-2]]:
+        Path("a.nc").write_bytes(content)
+        assert succeed("read", "a.nc/v").stdout.split() == ["5", "6", "7"]
+    for lost in [3, 7]:
+        Path("a.nc").write_bytes(streamed[:-lost])
+        assert "cut off" in refuse("plan", "a.nc")
+
+
+def test_no_option_is_idle_in_silence():
+    write("a.nc", [1, 0, 1], [[1], [2], [3]])
+    for overlap, expected in {"first": [2, 1], "last": [2, 3]}.items():
+        succeed("rechunk", "a.nc", "copy.zarr", "--overlap", overlap, "--overwrite")
+        assert column() == expected
+    assert "leaves no variable" in refuse("plan", "a.nc", "--vars", "v", "--drop-vars", "v")
+    assert "can't be the target" in refuse("rechunk", "a.nc", "c*.nc")
+    unlabelled = ["--concat", "time", "--drop-vars", "time"]
+    assert "twice" in refuse("plan", "a.nc", "./a*.nc", *unlabelled)
+    assert "no coordinate" in refuse("plan", "a.nc", "--overlap", "first", *unlabelled)
+
+
+def test_dates_are_shown_beside_a_variable_of_files():
+    write("a.nc", [0], units="days since 2020-01-01")
+    write("b.nc", [1], units="days since 2020-01-01")
+    assert "2020-01-02" in succeed("read", "b.nc/v", "--dates").stdout
+    assert "time 1  2020-01-02" in succeed("read", "*.nc/v", "--dates").stdout
+
+
+def test_a_mistake_is_told_its_cause():
+    for nth in [0, 1]:
+        write(f"in/{nth}.nc", [nth])
+        write(f"months{nth}.nc", [0], units=f"months since 200{nth}-01-01")
+        xr.Dataset({"v": ("x", [1])}, {"time": nth}).to_netcdf(f"scalar{nth}.nc")
+    Path("page.nc").write_text("<html>")
+    for line, cause in [
+        (["in"], "'in/*.nc'"),
+        (["in/**.nc"], "** must stand alone"),
+        (["in/{0,1}.nc"], "no {a,b}"),
+        (["in/*.nc", "--vars", "x"], "what is chosen"),
+        (["months?.nc"], '"months since 2001-01-01"'),
+        (["scalar?.nc"], "can't make a new dimension"),
+        (["scalar?.nc", "--concat", "time"], "can't make a new dimension"),
+    ]:
+        assert cause in refuse("rechunk", *line, "copy.zarr")
+    assert "can't be the target" in refuse("rechunk", "in/0.nc", "in/1.nc", "page.nc")

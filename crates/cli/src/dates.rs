@@ -29,19 +29,29 @@ impl TimeIndex {
 
     /// The index of each axis of an array that has one, by the axis's number. A 1-D array of times is its own.
     pub(crate) fn of_axes(array: &Array) -> Vec<(usize, Self)> {
+        // A store that was opened at the array has the coordinates one folder up.
+        let beside = match array.path() {
+            "" => array.store().parent().map(|(parent, _)| (parent, "")),
+            path => Some((array.store().clone(), path.rsplit_once('/').map_or("", |(group, _)| group))),
+        };
+        Self::of_axes_among(array, |name| {
+            let (store, group) = beside.as_ref()?;
+            check_node_name(name).ok()?;
+            Array::open(store.clone(), &join_key(group, name)).ok()
+        })
+    }
+
+    /// As [`of_axes`](Self::of_axes), where `coordinate` gives that of a dimension.
+    pub(crate) fn of_axes_among(
+        array: &Array,
+        coordinate: impl Fn(&str) -> Option<Array>,
+    ) -> Vec<(usize, Self)> {
         if let Some(own) = Self::new(array) {
             return vec![(0, own)];
         }
         let metadata = array.metadata();
-        // A store that was opened at the array has the coordinates one folder up.
-        let (store, group) = match (array.path(), array.store().parent()) {
-            ("", Some((parent, _))) => (parent, ""),
-            ("", None) => return Vec::new(),
-            (path, _) => (array.store().clone(), path.rsplit_once('/').map_or("", |(group, _)| group)),
-        };
         let find = |axis: usize, name: &str| {
-            check_node_name(name).ok()?;
-            let index = Array::open(store.clone(), &join_key(group, name)).ok()?;
+            let index = coordinate(name)?;
             let fits = index.metadata().dimension_names() == [Some(name)]
                 && index.shape() == [metadata.shape()[axis]];
             Self::new(&index).filter(|_| fits).map(|index| (axis, index))

@@ -1,7 +1,9 @@
 //! `zgrid rechunk`
 
+use grid_introspect::array::Error as ArrayError;
 use grid_introspect::meta::text;
-use grid_introspect::rechunk::{IfExists, Part, Report};
+use grid_introspect::rechunk::{Error as RechunkError, IfExists, Part, Report};
+use grid_introspect::store::StoreErrorKind;
 use grid_introspect::{Error, Rechunk};
 
 use crate::failure::{Failure, Outcome};
@@ -103,6 +105,12 @@ pub(crate) fn run(args: Args) -> Outcome {
     };
     drop(watch);
     let report = outcome.map_err(|error| match rechunk.job().can_resume() {
+        // A job on files goes on only with the very files that it began with.
+        true if args.job.append.is_none() && is_change(&error) && source.file_format(false).is_some() => {
+            Failure::error(format_args!(
+                "{error}\nThe target is unfinished. Unless the files are put back as they were, start again with --overwrite."
+            ))
+        }
         true => Failure::error(format_args!("{error}\n{cure}")),
         false => error.into(),
     })?;
@@ -126,6 +134,17 @@ pub(crate) fn run(args: Args) -> Outcome {
     })?;
     let committed = rechunk.snapshot().zip(rechunk.session().and_then(|session| session.branch()));
     committed.map_or(Ok(()), |(id, branch)| output::print(format_args!("Committed {id} to {branch}")))
+}
+
+/// Whether a job failed because what it read has changed.
+fn is_change(error: &Error) -> bool {
+    match error {
+        Error::Rechunk(RechunkError::SourceChanged { .. }) => true,
+        Error::Rechunk(RechunkError::Array(ArrayError::Store(cause))) => {
+            cause.kind() == StoreErrorKind::Changed
+        }
+        _ => false,
+    }
 }
 
 fn summary(report: &Report) -> String {

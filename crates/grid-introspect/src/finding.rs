@@ -1,12 +1,16 @@
 //! Finding the files that a location names: by a path or a URL, perhaps with a glob, and a path inside them.
 
 use std::collections::HashMap;
+use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 
 use glob::{MatchOptions, Pattern};
 use percent_encoding::percent_decode_str;
-use rechunk::source::{FilePlace, format_of};
-use zarr_array::store::{self, LocalStore, Store, StoreError, StoreErrorKind, StoreOptions, join_key};
+use rechunk::source::{FilePlace, Glob, format_of};
+use zarr_array::store::{
+    self, LocalStore, Store, StoreError, StoreErrorKind, StoreOptions, StoreResult, join_key,
+};
 use zarr_meta::NodeMetadata;
 use zarr_meta::limits::MAX_DEPTH;
 
@@ -22,6 +26,43 @@ const MAX_INSIDE: usize = 8;
 pub(crate) struct Found {
     pub(crate) files: Vec<FilePlace>,
     pub(crate) inside: String,
+    pub(crate) globs: Vec<Arc<dyn Glob>>,
+}
+
+/// A glob, and the files that it matched.
+struct Matched {
+    store: Arc<dyn Store>,
+    text: String,
+    /// How many of its names lead to the store.
+    first: usize,
+    /// How many lead to a file.
+    depth: usize,
+    /// Sorted.
+    keys: Vec<String>,
+}
+
+impl Glob for Matched {
+    fn newcomer(&self) -> StoreResult<Option<String>> {
+        let mut matches = Vec::new();
+        expand(&*self.store, &Parts::of(&self.text), ("", self.first), &mut matches)?;
+        // A wide glob also matches what the job itself writes, and its log.
+        let is_data = |key: &str| {
+            let is_alike = |known: &String| Path::new(known).extension() == Path::new(key).extension();
+            !NodeMetadata::DOCUMENTS.contains(&key.rsplit('/').next().unwrap_or(key))
+                && (is_named_as_data(key) || self.keys.first().is_some_and(is_alike))
+        };
+        let is_new = |(key, depth): &(String, usize)| {
+            *depth == self.depth && self.keys.binary_search(key).is_err() && is_data(key)
+        };
+        Ok(matches.into_iter().find(is_new).map(|(key, _)| self.store.describe(&key)))
+    }
+}
+
+/// Leaves out the text, which may hold credentials.
+impl fmt::Debug for Matched {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Matched").field("store", &self.store).finish_non_exhaustive()
+    }
 }
 
 /// Opens each folder once, however many files lie in it.
@@ -135,7 +176,28 @@ impl<'a> Finder<'a> {
             None => return None,
         };
         let (store, key) = found.files.into_iter().next()?;
-        Some((store.describe(&key), format_of(store, &key).ok()??))
+        // A failed download is still no target. In a bucket, an object of another name may only mark a folder.
+        let fallback = (is_likely || (is_suspect && !parts.is_url())).then_some("plain");
+        Some((store.describe(&key), format_of(store, &key).ok()?.or(fallback)?))
+    }
+
+    /// The place of a location that is a glob with the ending of a file of arrays.
+    pub(crate) fn glob_of_files(&mut self, text: &str) -> Option<String> {
+        let parts = Parts::of(text);
+        let is_wild = |name: &&str| name.contains(['*', '?']) && parts.pattern(name).is_some();
+        let first = parts.names.iter().position(is_wild).filter(|_| has_usual_ending(text))?;
+        Some(self.store(parts.folder(first)).ok()?.describe(&parts.key(first..parts.names.len())))
+    }
+
+    /// What the user may have meant by a location at which nothing was found.
+    pub(crate) fn hint(&self, text: &str) -> Option<String> {
+        if let Some(flaw) = flaw_of_glob(&Parts::of(text)) {
+            return Some(flaw.to_owned());
+        }
+        let store = store::open(text, self.options).ok()?;
+        let objects = store.list_dir("").ok()?.objects;
+        let (_, ending) = objects.iter().find(|name| is_named_as_data(name))?.rsplit_once('.')?;
+        Some(format!("to join the files in this folder, write '{}'", store.describe(&format!("*.{ending}"))))
     }
 
     /// A failure counts as no file: the location is then opened as Zarr, which meets it again and tells it.
@@ -151,7 +213,11 @@ impl<'a> Finder<'a> {
         {
             return None;
         }
-        Some(Found { files: vec![(store, key)], inside: parts.key(count..parts.names.len()) })
+        Some(Found {
+            files: vec![(store, key)],
+            inside: parts.key(count..parts.names.len()),
+            globs: Vec::new(),
+        })
     }
 
     /// The files that a glob matches, by name; `None` if the location is no glob.
@@ -165,7 +231,8 @@ impl<'a> Finder<'a> {
         expand(&*store, &parts, ("", first), &mut matches)?;
         // A file that ends the glob early is meant only if no file matches all of it.
         let Some(depth) = matches.iter().map(|(_, depth)| *depth).max() else {
-            let message = "no file matches this glob; check it, and note that Zarr stores can't be joined";
+            let cure = flaw_of_glob(&parts).unwrap_or("check it, and note that Zarr stores can't be joined");
+            let message = format!("no file matches this glob; {cure}");
             let place = store.describe(&parts.key(first..parts.names.len()));
             return Err(StoreError::new(StoreErrorKind::Invalid, place, message).into());
         };
@@ -173,8 +240,9 @@ impl<'a> Finder<'a> {
             matches.into_iter().filter(|found| found.1 == depth).map(|found| found.0).collect();
         keys.sort();
         keys.dedup();
-        let files = keys.into_iter().map(|key| (Arc::clone(&store), key)).collect();
-        Ok(Some(Found { files, inside: parts.key(depth..parts.names.len()) }))
+        let files = keys.iter().map(|key| (Arc::clone(&store), key.clone())).collect();
+        let glob: Arc<dyn Glob> = Arc::new(Matched { store, text: text.to_owned(), first, depth, keys });
+        Ok(Some(Found { files, inside: parts.key(depth..parts.names.len()), globs: vec![glob] }))
     }
 
     /// One of several sources, which must be a file or a glob of files.
@@ -183,7 +251,11 @@ impl<'a> Finder<'a> {
         let is_plain = parts.names.last().is_some_and(|name| has_usual_ending(name));
         // It is looked for when it is opened, side by side with the others.
         if is_plain && parts.is_url() && !parts.names.iter().any(|name| parts.pattern(name).is_some()) {
-            return Ok(Found { files: vec![self.place(&parts, parts.names.len())?], inside: String::new() });
+            return Ok(Found {
+                files: vec![self.place(&parts, parts.names.len())?],
+                inside: String::new(),
+                globs: Vec::new(),
+            });
         }
         if let Some(found) = self.by_looking(text) {
             return Ok(found);
@@ -196,7 +268,7 @@ impl<'a> Finder<'a> {
             Ok(listing) if listing != Default::default() => {
                 "this is a folder or a Zarr store, and several sources must all be files; name one store, or only files"
             }
-            _ => "there is no such file; restore it, or check the path",
+            _ => flaw_of_glob(&parts).unwrap_or("there is no such file; restore it, or check the path"),
         };
         Err(StoreError::new(StoreErrorKind::Invalid, store.describe(""), message).into())
     }
@@ -204,6 +276,41 @@ impl<'a> Finder<'a> {
 
 fn has_usual_ending(name: &str) -> bool {
     USUAL_ENDINGS.iter().any(|ending| name.to_ascii_lowercase().ends_with(ending))
+}
+
+/// JSON has too many other uses to tell by its name.
+fn is_named_as_data(name: &str) -> bool {
+    has_usual_ending(name) && !name.to_ascii_lowercase().ends_with(".json")
+}
+
+/// What is wrong with a location that was meant as a glob, and the cure.
+fn flaw_of_glob(parts: &Parts<'_>) -> Option<&'static str> {
+    parts.names.iter().find_map(|&name| {
+        if parts.is_web {
+            name.contains('*')
+                .then_some("a web server can't be listed for a glob, so name its files one by one")
+        } else if name.contains("**") && name != "**" {
+            Some("in a glob ** must stand alone between slashes, as in 'data/**/*.nc'")
+        } else if name.contains('{') && name.contains('}') {
+            Some("a glob has no {a,b}, so write [ab], or leave out the quotes for the shell to expand it")
+        } else if name.contains('[') && Pattern::new(name).is_err() {
+            Some("in a glob [ needs its ], as in [0-9]")
+        } else {
+            None
+        }
+    })
+}
+
+/// A link to nothing is listed as a file, though it may stand for a folder on a disk that isn't mounted.
+fn check_not_dangling(store: &dyn Store, folder: &str, name: &String) -> StoreResult<()> {
+    let key = join_key(folder, name);
+    // A file that has just been removed is not listed again.
+    if matches!(store.stat(&key), Ok(Some(_))) || !store.list_dir(folder)?.objects.contains(name) {
+        return Ok(());
+    }
+    let message = "the glob leads through this link, whose target is missing or can't be reached; mount or restore \
+                   that, or remove the link";
+    Err(StoreError::new(StoreErrorKind::Invalid, store.describe(&key), message))
 }
 
 fn is_archive(name: &str) -> bool {
@@ -216,7 +323,7 @@ fn expand(
     parts: &Parts<'_>,
     (folder, nth): (&str, usize),
     out: &mut Vec<(String, usize)>,
-) -> Result<()> {
+) -> StoreResult<()> {
     let Some(&name) = parts.names.get(nth).filter(|_| folder.matches('/').count() < MAX_DEPTH) else {
         return Ok(());
     };
@@ -229,6 +336,13 @@ fn expand(
     let is_match =
         |found: &&String| pattern.as_ref().map_or(*found == name, |glob| glob.matches_with(found, options));
     let is_any_depth = name == "**";
+    if (is_any_depth || nth + 1 < parts.names.len()) && store.profile().requests == 0 {
+        listing
+            .objects
+            .iter()
+            .filter(is_match)
+            .try_for_each(|file| check_not_dangling(store, folder, file))?;
+    }
     if is_any_depth && nth + 1 < parts.names.len() {
         expand(store, parts, (folder, nth + 1), out)?;
     } else if !parts.names[nth + 1..].iter().any(|later| parts.pattern(later).is_some()) {

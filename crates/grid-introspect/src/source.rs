@@ -1,10 +1,11 @@
 //! Opening a location as a source of any kind.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use rechunk::source::{Dataset, Files, OverlapRule, References, Variables};
-use zarr_array::Node;
+use rechunk::source::{Dataset, Files, OverlapRule, References, SourceNode, Variables};
 use zarr_array::store::join_key;
+use zarr_array::{Array, Node};
 use zarr_manifest::Session;
 
 use crate::finding::{Finder, Found};
@@ -45,6 +46,17 @@ impl Source {
             Self::Zarr(_, session, _) => session.as_ref(),
             Self::Files(_) => None,
         }
+    }
+
+    /// If it is one variable of some files, the coordinates that can be read beside it, by their dimensions.
+    pub fn coordinates(&self) -> BTreeMap<String, Array> {
+        let Self::Files(Dataset { origin, .. }) = self else { return BTreeMap::new() };
+        let as_array = |(dimension, source)| {
+            let nodes = BTreeMap::from([(String::new(), Ok(SourceNode::Array(source)))]);
+            let dataset = Dataset { nodes, origin: Arc::clone(origin), history: None, warnings: Vec::new() };
+            Some((dimension, dataset.into_node().ok()?.into_array().ok()?))
+        };
+        origin.coordinates().into_iter().filter_map(as_array).collect()
     }
 
     /// Its groups and chosen arrays.
@@ -154,7 +166,7 @@ impl Location {
         if let Some(found) = finder.by_name(text) {
             return self.open_files(found, below);
         }
-        let failure = match open_zarr() {
+        let mut failure = match open_zarr() {
             Ok(_) if self.choices.concat.is_some() || self.choices.overlap.is_some() => {
                 return Err(invalid(
                     "the source is Zarr, and only files are joined; leave out --concat and --overlap",
@@ -166,10 +178,16 @@ impl Location {
             ) => failure,
             Err(failure) => return Err(failure),
         };
-        match finder.by_looking(text) {
-            Some(found) => self.open_files(found, below),
-            None => self.open_files(finder.by_glob(text)?.ok_or(failure)?, below),
+        if let Some(found) = finder.by_looking(text) {
+            return self.open_files(found, below);
         }
+        if let Some(found) = finder.by_glob(text)? {
+            return self.open_files(found, below);
+        }
+        if let Error::Array(zarr_array::Error::NotFound { hint, .. }) = &mut failure {
+            *hint = finder.hint(text).or(hint.take());
+        }
+        Err(failure)
     }
 
     /// The path or URL of the file that this location is, or the first that it matches, and its format.
@@ -189,14 +207,19 @@ impl Location {
             Some((place, format)) => Err(invalid(format!(
                 "{place} is a {format} file, and can't be the target; if it is a source, name the target after it"
             ))),
-            None => Ok(()),
+            None => match Finder::new(self.options()).glob_of_files(self.as_str()) {
+                Some(place) => Err(invalid(format!(
+                    "{place} is a glob, and can't be the target; if it is a source, check it and name the target after it"
+                ))),
+                None => Ok(()),
+            },
         }
     }
 
     fn find_listed(&self, finder: &mut Finder<'_>) -> Result<Found> {
         let mut all = finder.listed(self.as_str())?;
         for text in &self.choices.more_files {
-            let Found { files, inside } = finder.listed(text)?;
+            let Found { files, inside, globs } = finder.listed(text)?;
             if inside != all.inside {
                 let place = join_key(&files[0].0.describe(&files[0].1), &inside);
                 return Err(invalid(format!(
@@ -204,11 +227,12 @@ impl Location {
                 )));
             }
             all.files.extend(files);
+            all.globs.extend(globs);
         }
         Ok(all)
     }
 
-    fn open_files(&self, Found { files: places, inside }: Found, below: &str) -> Result<Source> {
+    fn open_files(&self, Found { files: places, inside, globs }: Found, below: &str) -> Result<Source> {
         if let Some(reference) = self.reference() {
             return Err(Error::NotVersioned {
                 place: places[0].0.describe(&places[0].1),
@@ -218,7 +242,7 @@ impl Location {
         let Choices { variables, concat, overlap, allowed_prefixes, .. } = self.choices.clone();
         let references = References::new(allowed_prefixes, self.options().clone());
         let files =
-            Files { places, inside: join_key(&inside, below), variables, concat, overlap, references };
+            Files { places, globs, inside: join_key(&inside, below), variables, concat, overlap, references };
         Ok(Source::Files(Dataset::of_files(&files)?))
     }
 }

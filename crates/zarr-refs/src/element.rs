@@ -27,7 +27,8 @@ pub(crate) enum Class {
     Opaque,
     /// Each field's name and offset.
     Compound(Vec<(String, usize, StoredType)>),
-    Enum(Box<StoredType>, Vec<String>),
+    /// Each member's name and number.
+    Enum(Box<StoredType>, Vec<(String, u64)>),
     Array(Box<StoredType>, Vec<u64>),
     /// A reference to text in the global heap.
     String,
@@ -54,7 +55,21 @@ impl StoredType {
 
     /// Whether it is the enum by which h5py stores a bool.
     pub(crate) fn is_bool(&self) -> bool {
-        matches!(&self.class, Class::Enum(_, names) if self.size == 1 && *names == ["FALSE", "TRUE"])
+        matches!(&self.class, Class::Enum(_, members) if self.size == 1 && members.iter().map(|(name, _)| name).eq(["FALSE", "TRUE"]))
+    }
+
+    /// The members of every enum within it, other than bools, in an order that doesn't depend on the file's.
+    pub(crate) fn enum_members(&self) -> Vec<(String, u64)> {
+        match &self.class {
+            Class::Enum(_, members) if !self.is_bool() => {
+                let mut members = members.clone();
+                members.sort();
+                members
+            }
+            Class::Array(base, _) => base.enum_members(),
+            Class::Compound(fields) => fields.iter().flat_map(|(_, _, field)| field.enum_members()).collect(),
+            _ => Vec::new(),
+        }
     }
 }
 

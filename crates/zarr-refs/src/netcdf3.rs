@@ -54,9 +54,11 @@ pub(crate) fn read(object: &Arc<Object>, reader: &Reader<'_>, file: &mut File) -
     let record_len = record_len(&variables);
     let first_record =
         variables.iter().filter(|variable| variable.record_len().is_some()).map(|v| v.offset).min();
-    // A writer that streams can't know the count, and sets all its bits.
+    // A writer that streams can't know the count, and sets all its bits. A record that was begun counts, so that a
+    // file which ends inside it is found to be cut off.
     let records = match stated_records == u64::MAX >> (64 - 8 * header.count_len()) {
-        true => reader.size().saturating_sub(first_record.unwrap_or(0)).checked_div(record_len).unwrap_or(0),
+        true if record_len == 0 => 0,
+        true => reader.size().saturating_sub(first_record.unwrap_or(0)).div_ceil(record_len),
         false => stated_records,
     };
 
@@ -81,8 +83,13 @@ pub(crate) fn read(object: &Arc<Object>, reader: &Reader<'_>, file: &mut File) -
         let (data_type, element) = Element::new(&stored)?;
         let (path, storage) = (name.clone(), Storage::Plain(plain));
         let contents = Contents { file: Arc::clone(object), path, shape, element, storage, strings: None };
-        let description =
-            check_name(&name).map(|()| Description { data_type, dimensions, attributes, contents });
+        let description = check_name(&name).map(|()| Description {
+            data_type,
+            dimensions,
+            attributes,
+            enum_members: Vec::new(),
+            contents,
+        });
         file.describe(object, name, description)?;
     }
     Ok(())

@@ -26,6 +26,9 @@ pub struct Variable {
     /// The attributes that are 32-bit floats, which decides the type that xarray unpacks to.
     #[doc(hidden)]
     pub float32_attributes: Vec<String>,
+    /// The names of an enum's numbers, which a copy doesn't keep.
+    #[doc(hidden)]
+    pub enum_members: Vec<(String, u64)>,
 }
 
 /// What a netCDF or HDF5 header says of a variable.
@@ -33,6 +36,7 @@ pub(crate) struct Description {
     pub(crate) data_type: DataType,
     pub(crate) dimensions: Vec<String>,
     pub(crate) attributes: Found,
+    pub(crate) enum_members: Vec<(String, u64)>,
     pub(crate) contents: Contents,
 }
 
@@ -63,7 +67,7 @@ impl Variable {
 
     /// Gives a variable its metadata. `warn` is told what a copy can't keep.
     pub(crate) fn new(description: Description, warn: &mut dyn FnMut(String)) -> Result<Self> {
-        let Description { data_type, dimensions, attributes, mut contents } = description;
+        let Description { data_type, dimensions, attributes, enum_members, mut contents } = description;
         let Found { values: mut attributes, float32 } = attributes;
         // xarray takes this one for a setting of the file's writer, and shows no such attribute.
         attributes.shift_remove("least_significant_digit");
@@ -105,7 +109,7 @@ impl Variable {
             metadata = metadata.with_fill_value(fill)?;
         }
         *metadata.attributes_mut() = attributes;
-        Ok(Self { metadata, contents, float32_attributes: float32 })
+        Ok(Self { metadata, contents, float32_attributes: float32, enum_members })
     }
 }
 

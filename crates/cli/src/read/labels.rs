@@ -1,5 +1,7 @@
 //! Dates beside the values of `zgrid read`, wherever the axis of time lies in the text.
 
+use std::collections::BTreeMap;
+
 use grid_introspect::Array;
 use grid_introspect::array::Selected;
 use grid_introspect::meta::text;
@@ -19,9 +21,18 @@ pub(super) struct Labels {
 }
 
 impl Labels {
-    /// Those of the first axis of time, if there is one.
-    pub(super) fn new(array: &Array, selected: &Selected) -> Outcome<Option<Self>> {
-        let Some((axis, index)) = TimeIndex::of_axes(array).into_iter().next() else { return Ok(None) };
+    /// Those of the first axis of time, if there is one. A variable of a file comes with its `coordinates`.
+    pub(super) fn new(
+        array: &Array,
+        coordinates: &BTreeMap<String, Array>,
+        selected: &Selected,
+    ) -> Outcome<Option<Self>> {
+        let indexes = if coordinates.is_empty() {
+            TimeIndex::of_axes(array)
+        } else {
+            TimeIndex::of_axes_among(array, |name| coordinates.get(name).cloned())
+        };
+        let Some((axis, index)) = indexes.into_iter().next() else { return Ok(None) };
         let place = selected.place_of_axis(axis);
         if place.is_some_and(|place| selected.shape()[place] > MAX_LABELS) {
             let most = text::count(MAX_LABELS);

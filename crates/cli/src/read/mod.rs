@@ -68,7 +68,11 @@ pub(crate) fn run(args: Args) -> Outcome {
     if args.dates == Some(true) && args.format != Format::Text {
         return Err(Failure::usage("--dates goes with text only; leave it or --format out"));
     }
-    let array = args.choices.open(args.source.location(&args.array)?)?.into_array()?;
+    let source = args.choices.apply(args.source.location(&args.array)?).open_source()?;
+    let coordinates = source.coordinates();
+    let (node, warnings) = source.into_node()?;
+    output::warn(&warnings);
+    let array = node.into_array()?;
     let (selection, data_type) = (args.select.unwrap_or_default(), array.data_type());
     let read = || array.read_raw_blocks(&selection, args.max_mem.try_into().unwrap_or(usize::MAX));
     // Most failures show in the first block, and then nothing has been printed.
@@ -78,13 +82,13 @@ pub(crate) fn run(args: Args) -> Outcome {
     }
     let selected = selection.resolve(&array.metadata())?;
     let labels = match args.dates {
-        Some(true) => Some(Labels::new(&array, &selected)?.ok_or_else(|| {
+        Some(true) => Some(Labels::new(&array, &coordinates, &selected)?.ok_or_else(|| {
             let place = array.store().describe(array.path());
             Failure::error(format!("no axis of {place} has a coordinate with dates; leave --dates out"))
         })?),
         // Nobody asked for these, so a coordinate that can't be read mustn't hide the values.
         None if args.format == Format::Text && std::io::stdout().is_terminal() => {
-            Labels::new(&array, &selected).unwrap_or_default()
+            Labels::new(&array, &coordinates, &selected).unwrap_or_default()
         }
         _ => None,
     };

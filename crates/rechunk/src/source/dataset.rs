@@ -60,6 +60,11 @@ pub trait Origin: Debug + Send + Sync {
     /// The folders and files that are read, which a target or scratch must not hold or lie in.
     fn places(&self) -> Vec<(Arc<dyn Store>, String)>;
 
+    /// If the source is one variable of a file, the coordinates beside it, by their dimensions.
+    fn coordinates(&self) -> BTreeMap<String, Arc<dyn ArraySource>> {
+        BTreeMap::new()
+    }
+
     /// What was found outside the arrays.
     fn inventory(&self) -> Inventory {
         Inventory::default()

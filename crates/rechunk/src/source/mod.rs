@@ -28,7 +28,7 @@ pub use array::{
 pub(crate) use converted::Converted;
 pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
 pub(crate) use elementwise::Elementwise;
-pub use files::{FilePlace, Files, OverlapRule, References, format_of};
+pub use files::{FilePlace, Files, Glob, OverlapRule, References, format_of};
 pub use history::{ArrayChanges, Changes, History, Since};
 pub(crate) use padded::Padded;
 pub(crate) use pick::Picked;

@@ -66,7 +66,15 @@ impl Variables {
                 found => dropped.extend(found),
             }
         }
+        let has_variable = |paths: &BTreeSet<&str>| paths.iter().any(|path| readable.group(path).is_none());
+        let had_variable = has_variable(&kept);
         kept.retain(|path| !dropped.contains(path));
+        if had_variable && !has_variable(&kept) {
+            return Err(Error::Invalid(format!(
+                "{place}: --drop-vars {:?} leaves no variable; drop fewer, or choose others",
+                self.drop.join(",")
+            )));
+        }
         if !self.keep.is_empty() {
             let companions: Vec<_> = kept.iter().flat_map(|path| readable.companions(path)).collect();
             kept.extend(companions.into_iter().filter(|path| !dropped.contains(path)));

@@ -34,6 +34,7 @@ pub(super) struct Dataset {
     pub(super) scales: Scales,
     attributes: Found,
     space: Space,
+    enum_members: Vec<(String, u64)>,
     /// Its type and its values. If they can't be read, it may still be a dimension of others.
     values: Result<(DataType, Contents)>,
 }
@@ -53,11 +54,12 @@ impl Dataset {
         warn: &mut dyn FnMut(String),
     ) -> Result<Self> {
         let mut space = read_space(file, header, warn)?;
-        let values = match read_values(file, header, &mut space, references, warn) {
+        let mut enum_members = Vec::new();
+        let values = match read_values(file, header, &mut space, &mut enum_members, references, warn) {
             Err(fault) if !fault.is_local() => return Err(fault),
             values => values,
         };
-        Ok(Self { scales, attributes, space, values })
+        Ok(Self { scales, attributes, space, enum_members, values })
     }
 
     /// The length of each axis, and whether it is unlimited.
@@ -81,7 +83,13 @@ impl Dataset {
             contents.shape = dimensions.iter().map(|dimension| dimension.length).collect();
         }
         let dimensions = dimensions.into_iter().map(|dimension| dimension.name).collect();
-        Ok(Description { data_type, dimensions, attributes: self.attributes, contents })
+        Ok(Description {
+            data_type,
+            dimensions,
+            attributes: self.attributes,
+            enum_members: self.enum_members,
+            contents,
+        })
     }
 }
 
@@ -109,10 +117,12 @@ fn read_values(
     file: &Hdf5<'_>,
     header: &Header,
     space: &mut Space,
+    enum_members: &mut Vec<(String, u64)>,
     references: &References,
     warn: &mut dyn FnMut(String),
 ) -> Result<(DataType, Contents)> {
     let whole = datatype::parse(&required(file, header, MSG_DATATYPE)?)?;
+    *enum_members = whole.enum_members();
     // As in h5py, elements that are arrays add their axes to the dataset's.
     let (mut stored, mut inner) = (&whole, Vec::new());
     while let Class::Array(base, shape) = &stored.class {

@@ -44,8 +44,14 @@ fn parse_nested(cursor: &mut Cursor<'_>, depth: usize) -> Result<StoredType> {
         8 => {
             let base = parse_nested(cursor, depth + 1)?;
             let names = (0..members).map(|_| name(cursor, version)).collect::<Result<Vec<_>>>()?;
-            cursor.skip(names.len().saturating_mul(base.size))?;
-            Class::Enum(Box::new(base), names)
+            let is_big_endian = matches!(base.class, Class::Integer { is_big_endian: true, .. });
+            let push = |number: u64, byte: &u8| number << 8 | u64::from(*byte);
+            let mut members = Vec::new();
+            for name in names {
+                let bytes = cursor.read_bytes(base.size)?.iter();
+                members.push((name, if is_big_endian { bytes.fold(0, push) } else { bytes.rfold(0, push) }));
+            }
+            Class::Enum(Box::new(base), members)
         }
         9 => {
             parse_nested(cursor, depth + 1)?;

@@ -201,7 +201,7 @@ impl Places<'_> {
         let codec = core_codec(&stored);
         let metadata = stored.into_format(ZarrFormat::V3)?.with_codecs(vec![codec])?;
         let metadata = metadata.with_key_encoding(zarr_meta::ChunkKeyEncoding::DEFAULT)?;
-        Ok(Variable { metadata, contents, float32_attributes: Vec::new() })
+        Ok(Variable { metadata, contents, float32_attributes: Vec::new(), enum_members: Vec::new() })
     }
 }
 

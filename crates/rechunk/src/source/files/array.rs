@@ -135,6 +135,21 @@ impl SourceReader for Reader {
             let step =
                 |position: u64| position.clamp(piece.start, piece.end()) - piece.start + piece.steps.start;
             in_file[axis] = step(region[axis].start)..step(region[axis].end);
+            // A file's strings may be narrower than the array's, whose fill value pads them.
+            let last = region.len() - 1;
+            if last != axis {
+                let width = piece.contents.shape()[last].clamp(region[last].start, region[last].end);
+                in_file[last].end = width;
+                if width < region[last].end {
+                    let mut padding = region.to_vec();
+                    padding[axis] = region[axis].start.max(piece.start)..region[axis].end.min(piece.end());
+                    padding[last].start = width;
+                    permit.compute(|_| visit(&DecodedBox { region: &padding, values: None }))?;
+                }
+                if in_file[last].is_empty() {
+                    continue;
+                }
+            }
             let Some(chunk_shape) = piece.contents.chunk_shape().filter(|_| reading.has_mixed_chunks) else {
                 fetched += self.read_piece(piece, &in_file, input, permit, visit)?;
                 continue;

@@ -6,6 +6,7 @@ use zarr_codecs::strided::copy_box;
 use zarr_dataset::Encoding;
 use zarr_meta::{Attributes, DataType};
 
+use super::attributes::ValidRange;
 use crate::source::array::{Values, sized};
 use crate::{Error, Result};
 
@@ -15,6 +16,7 @@ pub(super) struct Meaning {
     pub(super) encoding: Encoding,
     /// The type that xarray decodes it to.
     decoded_type: DataType,
+    pub(super) valid_range: ValidRange,
 }
 
 impl Meaning {
@@ -29,11 +31,14 @@ impl Meaning {
             false => is_float32("scale_factor"),
         };
         let decoded_type = if is_single { DataType::Float32 } else { encoding.unpacked_type() };
-        Self { encoding, decoded_type }
+        let valid_range = ValidRange::new(attributes, &encoding, &decoded_type);
+        Self { encoding, decoded_type, valid_range }
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.encoding.difference(&other.encoding).is_none() && self.decoded_type == other.decoded_type
+        self.encoding.difference(&other.encoding).is_none()
+            && self.decoded_type == other.decoded_type
+            && self.valid_range == other.valid_range
     }
 
     fn fits_float32(&self) -> bool {

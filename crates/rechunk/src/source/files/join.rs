@@ -1,6 +1,6 @@
 //! Many files as one dataset.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use zarr_array::store::join_key;
@@ -10,11 +10,12 @@ use zarr_meta::{ArrayMetadata, ChunkGrid, FillValue, Region};
 use zarr_refs::Variable;
 
 use super::array::{FileArray, Piece};
+use super::attributes::{ValidRange, quoted_units};
 use super::conversion::{Conversion, common_type};
 use super::opened::{Opened, group_nodes};
 use super::order::{Order, Segment};
 use super::origin::{FileOrigin, for_each_file};
-use super::summary::{Part, Summary, Template, differing_dimension};
+use super::summary::{Part, Summary, Template, indexes_of, is_named_by_width};
 use super::{Files, Tree};
 use crate::digest::digest;
 use crate::source::array::ElementForm;
@@ -22,23 +23,16 @@ use crate::source::dataset::SourceNode;
 use crate::source::variables::nothing_to_drop;
 use crate::{Error, Result};
 
-pub(super) fn join(files: &Files, named_first: Opened) -> Result<Tree> {
-    let named_first = named_first.whole()?;
+pub(super) fn join(files: &Files, named_first: Opened, dimension: &str) -> Result<Tree> {
     let open = |nth: usize| Ok::<_, Error>(Opened::open(files, nth)?.whole()?);
-    let dimension = dimension(files, &named_first)?;
-    let template = Template::new(&named_first, &dimension)?;
+    let template = Template::new(&named_first, dimension)?;
     let summaries =
         for_each_file(&*files.places[0].0, files.places.len(), |nth| template.summarise(open(nth)?))?;
     let axes: Vec<_> = template.axes().collect();
 
     let mut warnings = Vec::new();
-    let mut segments =
-        match summaries.iter().map(|summary| summary.labels.as_ref()).collect::<Option<Vec<_>>>() {
-            Some(labels) => Order::new(&labels, &dimension)?.segments(files.overlap, &mut warnings)?,
-            None => {
-                (0..summaries.len()).map(|file| Segment { file, steps: 0..summaries[file].length }).collect()
-            }
-        };
+    let mut segments = segments(files, &named_first, dimension, &summaries, &mut warnings)?;
+    warnings.extend(note_warnings(files, &summaries));
     segments.retain(|segment| !segment.steps.is_empty());
     if segments.is_empty() {
         segments.push(Segment { file: 0, steps: 0..0 });
@@ -88,23 +82,87 @@ pub(super) fn join(files: &Files, named_first: Opened) -> Result<Tree> {
     Ok(Tree { nodes, warnings, origin })
 }
 
-/// The dimension to join along.
-fn dimension(files: &Files, first: &Opened) -> Result<String> {
-    if let Some(dimension) = &files.concat {
-        return first.check_dimension(dimension).map(|()| dimension.clone());
+/// The steps of the join. Where groups have their own coordinates, all must ask for the same.
+fn segments(
+    files: &Files,
+    first: &Opened,
+    dimension: &str,
+    summaries: &[Summary],
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Segment>> {
+    let indexes = indexes_of(first, dimension);
+    if indexes.is_empty() {
+        return as_named(files, dimension, summaries);
     }
-    for nth in 1..files.places.len() {
-        if let Some(dimension) = differing_dimension(first, &Opened::open(files, nth)?.whole()?)? {
-            return Ok(dimension);
+    let mut by_index = |nth: usize| {
+        let labels: Vec<_> = summaries.iter().map(|summary| &summary.labels[nth]).collect();
+        Order::new(&labels, indexes[nth])?.segments(files.overlap, warnings)
+    };
+    let segments = by_index(0)?;
+    let cure = "join one group at a time, by naming it after the files or with --vars";
+    for (nth, index) in indexes.iter().enumerate().skip(1) {
+        if by_index(nth)? != segments {
+            return Err(Error::Invalid(format!(
+                "{}: {:?} and {index:?} put the files in different orders, or overlap at different steps; {cure}",
+                first.place, indexes[0]
+            )));
         }
     }
-    let (store, key) = &files.places[1];
-    Err(Error::Invalid(format!(
-        "{} and {} differ along no dimension, so they overlap, hold other variables or have no coordinate; name the \
-         dimension to join them along with --concat",
-        first.place,
-        store.describe(key)
-    )))
+    let is_labelled =
+        |path: &str| indexes.iter().any(|index| path.starts_with(&index[..index.len() - dimension.len()]));
+    let unlabelled = first.variables.iter().find(|(path, variable)| {
+        variable.metadata.dimension_names().contains(&Some(dimension)) && !is_labelled(path)
+    });
+    let is_whole = |segment: &Segment| segment.steps == (0..summaries[segment.file].length);
+    let filled = summaries.iter().filter(|summary| summary.length > 0).count();
+    match unlabelled {
+        Some((path, _)) if segments.len() != filled || !segments.iter().all(is_whole) => {
+            Err(Error::Invalid(format!(
+                "{}: {:?} doesn't label the steps of {path:?}, so --overlap can't pick among those; {cure}",
+                first.place, indexes[0]
+            )))
+        }
+        _ => Ok(segments),
+    }
+}
+
+/// The steps of files that have no coordinate, which would show a file that is there twice.
+fn as_named(files: &Files, dimension: &str, summaries: &[Summary]) -> Result<Vec<Segment>> {
+    let mut seen = BTreeSet::new();
+    for (store, key) in &files.places {
+        let place = store.describe(key);
+        if files.overlap.is_some() {
+            return Err(Error::Invalid(format!(
+                "{place}: {dimension:?} has no coordinate by which --overlap could tell the steps that repeat; keep \
+                 the coordinate, or leave out --overlap"
+            )));
+        }
+        if !seen.insert(store.canonical(key).unwrap_or_else(|| place.clone())) {
+            return Err(Error::Invalid(format!(
+                "{place} is among the sources twice, and its steps would be too; name it once"
+            )));
+        }
+    }
+    Ok((0..summaries.len()).map(|file| Segment { file, steps: 0..summaries[file].length }).collect())
+}
+
+/// A warning for each variable whose flags or valid range differ between the files.
+fn note_warnings(files: &Files, summaries: &[Summary]) -> Vec<String> {
+    let place = |nth: usize| files.places[nth].0.describe(&files.places[nth].1);
+    let mut warnings = BTreeMap::new();
+    for (nth, summary) in summaries.iter().enumerate() {
+        for (path, key) in &summary.differing_notes {
+            warnings.entry(path).or_insert_with(|| {
+                format!(
+                    "{path:?} differs in its {key} between {} and {}, and only that of the join's first file is kept; \
+                     check that it holds for all of them",
+                    place(0),
+                    place(nth)
+                )
+            });
+        }
+    }
+    warnings.into_values().collect()
 }
 
 /// A variable with the dimension.
@@ -149,9 +207,13 @@ impl Joined<'_> {
                 || !is_number(&part.meaning.encoding)
         };
         if let Some((other, difference)) = differences.clone().find(is_beyond_help) {
+            let [ours, theirs] = [first, &other.meaning.encoding].map(|encoding| match difference {
+                "units" | "calendar" => quoted_units(encoding),
+                _ => encoding.data_type().to_string(),
+            });
             return Err(Error::Invalid(format!(
-                "{path:?} differs in its {difference} between {}, and can't be converted; mend the files, or leave it \
-                 out with --drop-vars {path:?}",
+                "{path:?} differs in its {difference} between {}, with {ours} and {theirs}, and can't be converted; \
+                 mend the files, or leave it out with --drop-vars {path:?}",
                 both(other)
             )));
         }
@@ -193,8 +255,8 @@ impl Joined<'_> {
 
     /// The stored elements of a segment.
     fn read(&self, segment: &Segment, part: &Part) -> Result<Vec<u8>> {
-        let labels = self.summaries[segment.file].labels.as_ref();
-        if let Some(stored) = labels.and_then(|labels| labels.stored(&self.path, &segment.steps)) {
+        let labels = self.summaries[segment.file].labels.iter();
+        if let Some(stored) = { labels }.find_map(|labels| labels.stored(&self.path, &segment.steps)) {
             return Ok(stored.to_vec());
         }
         let mut region = Region::whole(part.contents.shape()).to_vec();
@@ -240,8 +302,21 @@ impl Joined<'_> {
         let Variable { metadata: first, contents, .. } = &self.variable;
         let mut shape = first.shape().to_vec();
         shape[self.axis] = length;
+        let mut names: Vec<_> =
+            first.dimension_names().into_iter().map(|name| name.map(str::to_owned)).collect();
+        // Only strings may differ in width.
+        let last = shape.len() - 1;
+        let width = self.parts().map(|part| part.contents.shape()[last]).max().unwrap_or(0);
+        if last != self.axis && width > shape[last] {
+            shape[last] = width;
+            if is_named_by_width(first) {
+                names[last] = Some(format!("string{width}"));
+            }
+        }
         let grid = ChunkGrid::regular(&shape, &contents.default_chunk_shape(&shape))?;
-        let Some(encoding) = encoding else { return Ok(first.clone().with_grid(grid)?) };
+        let Some(encoding) = encoding else {
+            return Ok(first.clone().with_grid(grid)?.with_dimension_names(names)?);
+        };
 
         let data_type = encoding.data_type();
         let fill = match encoding.masks().next() {
@@ -252,11 +327,15 @@ impl Joined<'_> {
         let mut codecs = first.chunk_codecs();
         // Blosc's is that of the old type.
         codecs.iter_mut().for_each(|codec| _ = codec.configuration.shift_remove("typesize"));
-        let names = first.dimension_names().into_iter().map(|name| name.map(str::to_owned)).collect();
         let metadata = ArrayMetadata::new(grid, data_type.clone())?.with_codecs(codecs)?;
         let mut metadata = metadata.with_dimension_names(names)?.with_fill_value(fill)?;
         metadata.attributes_mut().clone_from(first.attributes());
         encoding.write_attributes(metadata.attributes_mut());
+        // The ends of a range of times count in each file's own units.
+        let ranges = self.parts().map(|part| part.meaning.valid_range);
+        let range =
+            ranges.reduce(ValidRange::union).filter(|_| !encoding.is_time() && !encoding.is_duration());
+        range.unwrap_or(ValidRange::OPEN).write(metadata.attributes_mut(), data_type);
         Ok(metadata)
     }
 }

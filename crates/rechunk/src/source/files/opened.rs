@@ -73,11 +73,33 @@ impl Opened {
         }
         let paths = self.groups.keys().chain(self.variables.keys()).chain(self.unreadable.keys());
         let chosen = variables.choose(&paths.map(String::as_str).collect(), &self.dataset(), &self.place)?;
+        self.hand_down_units(&chosen.paths, files.concat.as_deref());
         self.groups.retain(|path, _| chosen.paths.contains(path));
         self.variables.retain(|path, _| chosen.paths.contains(path));
         self.unreadable.retain(|path, _| chosen.paths.contains(path));
         self.unmatched = chosen.unmatched;
         Ok(())
+    }
+
+    /// Bounds of times, or along the join, get the units and calendar of a coordinate that is not `kept`. Their numbers
+    /// would mean nothing without.
+    fn hand_down_units(&mut self, kept: &BTreeSet<String>, joined: Option<&str>) {
+        let (dataset, mut inherited) = (self.dataset(), Vec::new());
+        for (path, coordinate) in dataset.arrays().filter(|(path, _)| !kept.contains(*path)) {
+            let Some(bounds) = dataset.bounds(path) else { continue };
+            let is_joined = joined.is_some() && coordinate.dimension_names().contains(&joined);
+            if is_joined || zarr_dataset::Encoding::of(coordinate).is_time() {
+                for key in ["units", "calendar"] {
+                    let value = coordinate.attributes().get(key);
+                    inherited.extend(value.map(|value| (bounds.to_owned(), key, value.clone())));
+                }
+            }
+        }
+        for (bounds, key, value) in inherited {
+            if let Some(variable) = self.variables.get_mut(&bounds) {
+                variable.metadata.attributes_mut().entry(key).or_insert(value);
+            }
+        }
     }
 
     /// How its variables refer to each other.
@@ -103,6 +125,9 @@ impl Opened {
         let known = self.dimensions();
         if known.contains(dimension) {
             return Ok(());
+        }
+        if self.variables.get(dimension).is_some_and(|variable| variable.metadata.shape().is_empty()) {
+            return Err(no_new_dimension(&self.place, dimension));
         }
         let (place, known) = (&self.place, Vec::from_iter(known));
         Err(Error::Invalid(format!(
@@ -137,6 +162,13 @@ pub(super) fn group_nodes(groups: BTreeMap<String, Attributes>) -> BTreeMap<Stri
         (path, Ok(SourceNode::Group(group)))
     };
     groups.into_iter().map(node).collect()
+}
+
+pub(super) fn no_new_dimension(place: &str, path: &str) -> Error {
+    Error::Invalid(format!(
+        "{place}: {path:?} is a single value and no dimension, and a join can't make a new dimension; give each file \
+         that dimension first, as with xarray's expand_dims"
+    ))
 }
 
 fn with_cure(path: &str, error: &StoreError) -> StoreError {

@@ -9,6 +9,7 @@ use zarr_dataset::fit::{Break, find_break};
 use zarr_meta::{Region, text};
 
 use super::OverlapRule;
+use super::attributes::quoted_units;
 use super::conversion::Meaning;
 use super::opened::Opened;
 use crate::{Error, Result};
@@ -31,7 +32,7 @@ pub(super) struct Labels {
 }
 
 /// Some steps of a file, which follow one another in the join.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Segment {
     /// The file's number among those that were named.
     pub(super) file: usize,
@@ -119,10 +120,14 @@ impl<'a> Order<'a> {
         if let Some(first) = filled.next()
             && let Some(other) = filled.find(|file| !first.is_comparable(file))
         {
+            let encodings = [first, other].map(|file| &file.meaning.encoding);
+            let cause = encodings.iter().find_map(|encoding| encoding.check().err());
+            let cause = cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+            let [ours, theirs] = encodings.map(quoted_units);
             return Err(Error::Invalid(format!(
-                "{dimension:?} has other units or another calendar in {} than in {}, and they can't be converted; \
-                 join only files of one dataset",
-                other.place, first.place
+                "{dimension:?} has {ours} in {} and {theirs} in {}, which can't be converted{cause}; give the files \
+                 the same units and calendar",
+                first.place, other.place
             )));
         }
         Ok(Self { labels, dimension, is_descending })

@@ -8,8 +8,9 @@ use zarr_array::store::{ByteRange, Store, StoreError, StoreErrorKind, join_key};
 use zarr_meta::text;
 use zarr_refs::Contents;
 
-use super::{FilePlace, Files};
+use super::{FilePlace, Files, Glob};
 use crate::digest::digest;
+use crate::source::array::ArraySource;
 use crate::source::dataset::{Origin, SourceIdentity};
 use crate::source::stamp;
 use crate::{Error, Result};
@@ -66,12 +67,15 @@ pub(super) struct FileOrigin {
     pub(super) name: String,
     inside: String,
     named: Vec<FilePlace>,
+    globs: Vec<Arc<dyn Glob>>,
     stamps: Vec<Stamp>,
     /// The files that references lead to, by their places. They are stamped only for a job.
     referred: BTreeMap<String, FilePlace>,
     referred_stamps: OnceLock<Vec<Stamp>>,
     /// A digest of which steps of which files make the join.
     pub(super) arrangement: u64,
+    /// If the source is one variable, those of its dimensions.
+    pub(super) coordinates: BTreeMap<String, Arc<dyn ArraySource>>,
 }
 
 impl FileOrigin {
@@ -86,10 +90,12 @@ impl FileOrigin {
             name,
             inside,
             named,
+            globs: files.globs.clone(),
             stamps,
             referred: BTreeMap::new(),
             referred_stamps: OnceLock::new(),
             arrangement: 0,
+            coordinates: BTreeMap::new(),
         }
     }
 
@@ -151,7 +157,19 @@ impl Origin for FileOrigin {
                 None => Err(Error::source_changed(store.describe(key), "the file has gone")),
             }
         };
-        for_each_file(&*self.named[0].0, all.len(), check).map(drop)
+        for_each_file(&*self.named[0].0, all.len(), check)?;
+        for glob in &self.globs {
+            if let Some(place) = glob.newcomer()? {
+                let message = "the file has arrived since the job began, and the target would lack it; move it \
+                               away, or start again";
+                return Err(Error::SourceChanged { place, message: message.into() });
+            }
+        }
+        Ok(())
+    }
+
+    fn coordinates(&self) -> BTreeMap<String, Arc<dyn ArraySource>> {
+        self.coordinates.clone()
     }
 
     fn places(&self) -> Vec<FilePlace> {

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use zarr_dataset::{Role, Value};
-use zarr_meta::{ChunkGrid, Region};
+use zarr_meta::{ArrayMetadata, ChunkGrid, DataType, Region};
 use zarr_refs::{Contents, Variable, slab_shape};
 
+use super::attributes::{conflict, differing_note};
 use super::conversion::Meaning;
 use super::opened::Opened;
 use super::order::Labels;
@@ -21,8 +22,8 @@ const COMPARED_BYTES: u64 = 4 << 20;
 pub(super) struct Template<'a> {
     first: &'a Opened,
     dimension: &'a str,
-    /// The path of the coordinate that orders the files.
-    index: Option<&'a str>,
+    /// The paths of the coordinates that order the files.
+    indexes: Vec<&'a str>,
     /// For each of the first file's variables, in their order.
     expected: Vec<Expected>,
 }
@@ -39,7 +40,10 @@ struct Expected {
 pub(super) struct Summary {
     pub(super) stamp: Stamp,
     pub(super) length: u64,
-    pub(super) labels: Option<Labels>,
+    /// For each coordinate of the dimension.
+    pub(super) labels: Vec<Labels>,
+    /// Each variable that differs from the first file's in an attribute such as `flag_meanings`, and that attribute.
+    pub(super) differing_notes: Vec<(String, &'static str)>,
     /// The variables with the dimension, in the order of their paths.
     pub(super) parts: Vec<Part>,
     /// What was to be dropped, but is not in this file.
@@ -66,7 +70,7 @@ impl<'a> Template<'a> {
             }
             expected.push(Expected { meaning: Arc::new(meaning(&dataset, path, variable)), axis, slabs });
         }
-        Ok(Self { first, dimension, index: index_of(first, dimension), expected })
+        Ok(Self { first, dimension, indexes: indexes_of(first, dimension), expected })
     }
 
     /// For each variable, the axis along which it is joined.
@@ -77,11 +81,22 @@ impl<'a> Template<'a> {
     pub(super) fn summarise(&self, file: Opened) -> Result<Summary> {
         self.check_paths(&file)?;
         let (dataset, mut meanings, mut length) = (file.dataset(), Vec::new(), None);
+        let mut differing_notes = Vec::new();
         for (((path, variable), wanted), expected) in
             file.variables.iter().zip(self.first.variables.values()).zip(&self.expected)
         {
             self.check_shape(&file, path, wanted, expected.axis)?;
             let own = meaning(&dataset, path, variable);
+            if let Some(how) = conflict(variable, wanted) {
+                return Err(Error::Invalid(format!(
+                    "{path:?} has {how} in {} and {}, so the same element means something else in each; mend the \
+                     files, or leave it out with --drop-vars {path:?}",
+                    file.place, self.first.place
+                )));
+            }
+            let is_converted = own.encoding.difference(&expected.meaning.encoding).is_some();
+            differing_notes
+                .extend(differing_note(variable, wanted, is_converted).map(|key| (path.clone(), key)));
             let Some(axis) = expected.axis else {
                 self.check_values(&file, path, &own, expected)?;
                 continue;
@@ -99,13 +114,13 @@ impl<'a> Template<'a> {
                 Arc::new(own)
             });
         }
-        let mut joined = file.variables.keys().zip(self.axes()).filter(|(_, axis)| axis.is_some());
-        let labels = match joined.position(|(path, _)| Some(path.as_str()) == self.index) {
-            Some(nth) => {
-                Some(Labels::read(&file, self.index.unwrap_or_default(), Arc::clone(&meanings[nth]))?)
+        let mut labels = Vec::new();
+        for &index in &self.indexes {
+            let mut joined = file.variables.keys().zip(self.axes()).filter(|(_, axis)| axis.is_some());
+            if let Some(nth) = joined.position(|(path, _)| path == index) {
+                labels.push(Labels::read(&file, index, Arc::clone(&meanings[nth]))?);
             }
-            None => None,
-        };
+        }
 
         let joined = file.variables.into_values().zip(self.axes()).filter(|(_, axis)| axis.is_some());
         let part = |((variable, _), meaning): ((Variable, _), _)| Part {
@@ -118,6 +133,7 @@ impl<'a> Template<'a> {
             stamp: file.stamp,
             length: length.unwrap_or(0),
             labels,
+            differing_notes,
             parts,
             unmatched: file.unmatched,
         })
@@ -141,7 +157,8 @@ impl<'a> Template<'a> {
     fn check_shape(&self, file: &Opened, path: &str, wanted: &Variable, axis: Option<usize>) -> Result<()> {
         let (ours, theirs) = (&file.variables[path].metadata, &wanted.metadata);
         let (names, expected) = (ours.dimension_names(), theirs.dimension_names());
-        if names != expected {
+        let padded = usize::from(axis.is_some_and(|axis| is_paddable(ours, theirs, axis)));
+        if names[..names.len() - padded] != expected[..expected.len() - padded] {
             let shown =
                 |names: Vec<Option<&str>>| format!("{:?}", Vec::from_iter(names.into_iter().flatten()));
             return Err(self.differs(
@@ -150,7 +167,9 @@ impl<'a> Template<'a> {
                 &format!("the dimensions {} and {}", shown(names), shown(expected)),
             ));
         }
-        if (0..names.len()).any(|other| Some(other) != axis && ours.shape()[other] != theirs.shape()[other]) {
+        if (0..names.len() - padded)
+            .any(|other| Some(other) != axis && ours.shape()[other] != theirs.shape()[other])
+        {
             return Err(self.differs(
                 file,
                 path,
@@ -191,55 +210,38 @@ impl<'a> Template<'a> {
     }
 }
 
-/// The one dimension along which two files differ; `None` if they differ along none.
-pub(super) fn differing_dimension(first: &Opened, other: &Opened) -> Result<Option<String>> {
-    let (ours, theirs) = (first.dataset(), other.dataset());
-    let (mut by_labels, mut by_length) = (Vec::new(), Vec::new());
-    for dimension in first.dimensions() {
-        let labels = |file: &Opened, dataset: &zarr_dataset::Dataset<'_>, path: &str| {
-            let variable = &file.variables[path];
-            values_of(variable, &meaning(dataset, path, variable), &Region::whole(variable.metadata.shape()))
-        };
-        if let Some(path) = index_of(first, dimension).filter(|path| other.variables.contains_key(*path)) {
-            let (a, b) = (labels(first, &ours, path)?, labels(other, &theirs, path)?);
-            if a.len() != b.len() || a.iter().zip(&b).any(|(a, b)| !is_same(a, b)) {
-                by_labels.push(dimension);
-            }
-        } else if length_of(other, dimension)
-            .is_some_and(|length| Some(length) != length_of(first, dimension))
-        {
-            by_length.push(dimension);
-        }
-    }
-    let both = format!("{} and {}", first.place, other.place);
-    match (&by_labels[..], &by_length[..]) {
-        ([], []) => Ok(None),
-        ([only], _) => Ok(Some((*only).to_owned())),
-        ([], [dimension, ..]) => Err(Error::Invalid(format!(
-            "{both} differ along {dimension:?}, which has no coordinate to order them by; with --concat {dimension:?} \
-             they are joined in the order in which they are named"
-        ))),
-        (several, _) => Err(Error::Invalid(format!(
-            "{both} differ in the coordinates {several:?}, and files are joined along one; join only files of one \
-             grid, or name the dimension with --concat and leave the other coordinates out with --drop-vars"
-        ))),
-    }
-}
-
-/// The path of a dimension's coordinate, if it has one of numbers or times. Names are in order only by chance.
-fn index_of<'a>(file: &'a Opened, dimension: &str) -> Option<&'a str> {
+/// The paths of a dimension's coordinates of numbers or times, the topmost first: each group may have its own. Names
+/// are in order only by chance.
+pub(super) fn indexes_of<'a>(file: &'a Opened, dimension: &str) -> Vec<&'a str> {
     let is_index = |(path, variable): &(&String, &Variable)| {
         path.rsplit('/').next() == Some(dimension)
             && variable.metadata.dimension_names() == [Some(dimension)]
             && matches!(variable.metadata.data_type().kind(), 'i' | 'u' | 'f' | 'M' | 'm')
     };
-    file.variables.iter().filter(is_index).map(|(path, _)| path.as_str()).min_by_key(|path| path.len())
+    let mut paths: Vec<_> = file.variables.iter().filter(is_index).map(|(path, _)| path.as_str()).collect();
+    paths.sort_by_key(|path| path.len());
+    paths
 }
 
-fn length_of(file: &Opened, dimension: &str) -> Option<u64> {
-    file.variables.values().find_map(|Variable { metadata, .. }| {
-        Some(metadata.shape()[metadata.dimension_names().iter().position(|name| *name == Some(dimension))?])
-    })
+/// Whether two variables spell out strings along their last axis, so that zeros can pad the narrower. xarray names that
+/// dimension after its length.
+fn is_paddable(ours: &ArrayMetadata, theirs: &ArrayMetadata, axis: usize) -> bool {
+    let is_text = |array: &ArrayMetadata| {
+        *array.data_type() == DataType::NullTerminatedBytes(1)
+            && axis + 1 < array.shape().len()
+            && array.fill_value().as_bytes().iter().all(|&byte| byte == 0)
+    };
+    is_text(ours)
+        && is_text(theirs)
+        && ours.shape().len() == theirs.shape().len()
+        && (ours.dimension_names().last() == theirs.dimension_names().last()
+            || (is_named_by_width(ours) && is_named_by_width(theirs)))
+}
+
+/// Whether the last dimension has a name such as `string6`.
+pub(super) fn is_named_by_width(array: &ArrayMetadata) -> bool {
+    let name = array.shape().last().map(|width| format!("string{width}"));
+    array.dimension_names().last() == Some(&name.as_deref())
 }
 
 fn axis_of(file: &Opened, path: &str, dimension: &str) -> Result<Option<usize>> {
@@ -275,7 +277,7 @@ fn digest_of(variable: &Variable, region: &Region) -> Result<u64> {
     Ok(digest([elements, heap]))
 }
 
-fn values_of(variable: &Variable, meaning: &Meaning, region: &Region) -> Result<Vec<Value>> {
+pub(super) fn values_of(variable: &Variable, meaning: &Meaning, region: &Region) -> Result<Vec<Value>> {
     let (mut elements, mut heap, form) = (Vec::new(), Vec::new(), ElementForm::of(&variable.metadata));
     variable.read(region, &mut elements, &mut heap)?;
     let decode = |element: &[u8]| {
@@ -286,6 +288,6 @@ fn values_of(variable: &Variable, meaning: &Meaning, region: &Region) -> Result<
     Ok(elements.chunks(form.size()).map(decode).collect())
 }
 
-fn is_same(a: &Value, b: &Value) -> bool {
+pub(super) fn is_same(a: &Value, b: &Value) -> bool {
     a == b || a.compare(b).is_some_and(std::cmp::Ordering::is_eq)
 }
