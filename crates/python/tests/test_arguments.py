@@ -57,6 +57,7 @@ def test_numcodecs_filters_in_v2(tmp_path):
         ({"codec": [ZstdCodec(), 3]}, "codec is 3"),
         ({"zarr_format": "3"}, "zarr_format"),
         ({"max_mem": None}, "max_mem"),
+        ({"target_path": 3}, "path of a node"),
         ({"threads": 1.5}, "threads"),
         ({"overwrite": "yes"}, "overwrite"),
         ({"other_files": None}, "other_files"),

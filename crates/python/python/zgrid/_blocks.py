@@ -10,7 +10,6 @@ from threading import Lock
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from zgrid import _elements
 from zgrid.errors import InvalidError
@@ -137,7 +136,7 @@ class DaskGetter:
         futures = distributed.futures_of(array) if distributed else []
         self._client = futures[0].client if futures else None
 
-    def __call__(self, box: Box) -> NDArray[Any]:
+    def __call__(self, box: Box) -> Any:
         spans = [
             range(np.searchsorted(cuts, side.start, "right") - 1, np.searchsorted(cuts, side.stop, "left"))
             for cuts, side in zip(self._cuts, box, strict=True)
@@ -154,7 +153,7 @@ class DaskGetter:
             if np.ma.is_masked(block):
                 raise InvalidError("a Dask array has masked values, and Zarr has no mask; fill them first")
             nested[np.unravel_index(nth, nested.shape)] = np.asarray(block)
-        whole = np.asarray(blocks[0]) if len(blocks) == 1 else np.block(nested.tolist())
+        whole: Any = np.asarray(blocks[0]) if len(blocks) == 1 else np.block(nested.tolist())
         corner = [cuts[span.start] for cuts, span in zip(self._cuts, spans, strict=True)]
         inside = (slice(side.start - at, side.stop - at) for side, at in zip(box, corner, strict=True))
         return whole[(*inside, ...)]

@@ -23,6 +23,8 @@ from zgrid._storage import InMemory
 from zgrid.errors import InvalidError
 from zgrid.xarray import _as_dataset
 
+type Variable = xr.Variable[Any, Any, Any]
+
 #: Times of up to this size are loaded, so that they get the units which `to_zarr` would find for them.
 LOADED_TIMES = 16 << 20
 #: Copies of a block that decoding, masking, scaling and casting hold at once.
@@ -35,7 +37,7 @@ class _Variable:
     """One variable on its way."""
 
     #: What xarray is given to write: all of it, or an empty stand-in.
-    shown: xr.Variable
+    shown: Variable
     shape: tuple[int, ...]
     edges: Edges
     #: The decoded values of a box, if `shown` is a stand-in.
@@ -93,7 +95,7 @@ def _write_group(
     for key in dataset.variables:
         if not isinstance(key, str) or not key or "/" in key:
             raise InvalidError(f"a variable is named {key!r}, and Zarr needs text without a slash; rename it")
-    decoded, attributes = encode_dataset_coordinates(dataset)  # type: ignore[no-untyped-call]
+    decoded, attributes = encode_dataset_coordinates(dataset)
     zarr_format, writer = backend.zarr_group.metadata.zarr_format, _Writer()
     variables = {key: _prepare(variable, zarr_format) for key, variable in decoded.items()}
     backend.store({key: variable.shown for key, variable in variables.items()}, attributes, writer=writer)
@@ -110,12 +112,12 @@ def _write_group(
     return found
 
 
-def _prepare(variable: xr.Variable, zarr_format: int) -> _Variable:
+def _prepare(variable: Variable, zarr_format: int) -> _Variable:
     if zarr_format == 2 and isinstance(variable.dtype, np.dtypes.StringDType):
         # xarray would give it a fixed length, and keep the filter for any length: no reader takes that.
         kept = {key: value for key, value in variable.encoding.items() if key != "dtype"}
         variable = xr.Variable(variable.dims, variable.values.astype(object), variable.attrs, kept)
-    dtype = variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object)
+    dtype: np.dtype[Any] = variable.dtype if isinstance(variable.dtype, np.dtype) else np.dtype(object)
     edges, encoding = _own_chunks(variable, dtype), dict(variable.encoding)
     chunks = encoding.get("chunks")
     if not isinstance(chunks, tuple | list) or [type(edge) for edge in chunks] != [int] * variable.ndim:
@@ -137,7 +139,7 @@ def _prepare(variable: xr.Variable, zarr_format: int) -> _Variable:
     return _Variable(empty, variable.shape, edges, lambda box: variable[box].values)
 
 
-def _own_chunks(variable: xr.Variable, dtype: np.dtype[Any]) -> Edges:
+def _own_chunks(variable: Variable, dtype: np.dtype[Any]) -> Edges:
     if variable.chunks is not None:
         if np.isnan(variable.shape).any():
             raise InvalidError(f"a variable has the shape {variable.shape}; call compute_chunk_sizes() first")
@@ -156,7 +158,7 @@ def _own_chunks(variable: xr.Variable, dtype: np.dtype[Any]) -> Edges:
     return edges
 
 
-def _encodes_in_blocks(variable: xr.Variable, dtype: np.dtype[Any]) -> bool:
+def _encodes_in_blocks(variable: Variable, dtype: np.dtype[Any]) -> bool:
     if isinstance(variable, xr.IndexVariable) or variable.ndim == 0 or variable.size == 0:
         return False
     if dtype.kind in "mM":
@@ -168,11 +170,11 @@ def _encodes_in_blocks(variable: xr.Variable, dtype: np.dtype[Any]) -> bool:
 
 
 def _from_memory(encoded: Any) -> Getter:
-    values = np.asarray(encoded)
+    values: Any = np.asarray(encoded)
     return lambda box: values[(*box, ...)]
 
 
-def _encoding(empty: xr.Variable, get: Getter, encode: Callable[..., xr.Variable], place: str) -> Getter:
+def _encoding(empty: Variable, get: Getter, encode: Callable[..., Variable], place: str) -> Getter:
     stored = encode(empty.copy(), name=place)
 
     def get_encoded(box: Box) -> Any:

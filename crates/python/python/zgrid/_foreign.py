@@ -53,7 +53,7 @@ def _canonical(store: Any) -> str:
             return str(filesystem.unstrip_protocol(store.path.rstrip("/")))
         case ObjectStore() if type(store.store).__name__ == "LocalStore":
             return os.path.realpath(store.store.prefix or "/")
-        case ZipStore():
+        case ZipStore() if store.path is not None:
             return f"zip://{os.path.realpath(store.path)}"
         case MemoryStore():
             return f"python://{id(store._store_dict)}"

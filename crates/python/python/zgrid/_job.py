@@ -47,7 +47,7 @@ def settings(
     """The arguments of `rechunk`, as the native module takes them."""
     if overwrite and resume:
         raise InvalidError("overwrite=True would delete what resume=True goes on with; give one of them")
-    if threads is not None and integer(threads, "threads") < 1:
+    if threads is not None and not 1 <= integer(threads, "threads") <= UNLIMITED:
         raise InvalidError(f"threads is {threads}; give 1 or more, or None for one on each processor")
     return {
         "chunks": aimed_chunks(chunks),

@@ -10,6 +10,7 @@ from zarr.abc.store import Store
 from zarr.storage import LocalStore, StorePath
 
 from zgrid import _native
+from zgrid._arguments import expect
 from zgrid._foreign import Foreign, is_icechunk
 from zgrid._repository import Repository
 from zgrid._session import Session
@@ -49,6 +50,7 @@ class Place:
         return self.home.repository.storage if isinstance(self.home, Session) else self.home
 
     def below(self, path: str) -> Self:
+        expect(path, "the path of a node", str, "text such as 'group/array'")
         return replace(self, path=f"{self.path}/{path.strip('/')}".strip("/"))
 
     def native(self) -> _native.Place:

@@ -26,7 +26,7 @@ from zgrid.errors import InvalidError, ReadOnlyError
 
 if TYPE_CHECKING:
     from distributed import Client
-    from distributed.deploy import Cluster
+    from distributed.deploy.cluster import Cluster
 
 type Scratch = str | os.PathLike[str] | Storage | None
 

@@ -103,7 +103,7 @@ def _own_chunks(array: Any, rank: int) -> Edges | None:
 
 
 def _text_or_bytes(get: Callable[[Any], Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> type:
-    if (dtype.metadata or {}).get("vlen") is str or 0 in shape:
+    if (dtype.metadata is not None and dtype.metadata.get("vlen") is str) or 0 in shape:
         return str
     first = np.asarray(get(tuple(slice(0, 1) for _ in shape)), object).item()
     return bytes if isinstance(first, bytes) else str
