@@ -10,7 +10,7 @@ pub fn decode(chain: &Chain, encoded: &[u8], shape: &[u64]) -> Option<(Vec<u8>, 
     let mut elements = vec![0; shape.iter().product::<u64>() as usize * chain.item_size()];
     let (mut heap, mut cx) = (Vec::new(), Context::default());
     cx.set_limit(STRING_LIMIT);
-    let _ = chain.check(encoded);
+    let _ = chain.check_chunk(encoded, shape);
     chain.decode(encoded, shape, &mut elements, &mut heap, &mut cx).ok()?;
     // Every handle must lead somewhere.
     elements.chunks(chain.item_size()).for_each(|element| _ = chain.value(element, &heap));

@@ -144,3 +144,45 @@ def test_lead_times_of_older_xarray_are_the_same_grid(tmp_path):
     save(tmp_path, data.isel(time=slice(4)), new)
     done = roll(tmp_path)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def on_axis(data, values, units):
+    return data.assign_coords(x=("x", values, {"units": units}))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "code", "words"),
+    [
+        (steps(8, 4), steps(2, 4), 0, "check that the data is new"),
+        (steps(8, 4), steps(8, 4), 0, "check that the data is new"),
+        (on_axis(steps(0, 8), [1, 2], "m"), on_axis(steps(8, 1), [1, 2], "km"), 0, 'in "km" and not "m"'),
+        (
+            on_axis(steps(0, 8), [5e6, 5e6 + 1], "m"),
+            on_axis(steps(8, 1), [5e6 + 3, 5e6 + 4], "m"),
+            1,
+            "put the new data on that grid",
+        ),
+        (steps(0, 8), steps(8, 1).rename(x="y"), 1, "rename them"),
+        (
+            steps(0, 8),
+            steps(8, 2).assign_coords(time=np.array(["2024-02-29", "NaT"], "M8[ns]")),
+            0,
+            "a step without a time",
+        ),
+    ],
+)
+def test_a_doubtful_roll_is_not_silent(tmp_path, old, new, code, words):
+    old.drop_vars("bounds").to_zarr(tmp_path / "old")
+    new.drop_vars("bounds").to_zarr(tmp_path / "new")
+    done = roll(tmp_path)
+    assert done.returncode == code and words in done.stderr, done.stderr
+
+
+def test_a_forecast_that_moves_on_is_silent_and_an_empty_room_is_not(tmp_path):
+    steps(0, 4).drop_vars("bounds").to_zarr(tmp_path / "old")
+    steps(1, 4).drop_vars("bounds").to_zarr(tmp_path / "new")
+    done = roll(tmp_path)
+    assert (done.returncode, done.stderr) == (0, "")
+    line = command("repo", "roll", "repo", "--dim", "time", "--by", "-1")
+    done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert 'the room in "time" reads as 2024-02-27' in done.stderr and '"t"' not in done.stderr

@@ -147,15 +147,6 @@ impl Chain {
         self.encode_from(&self.0.steps, elements, heap, shape, out, cx).inspect_err(|_| out.truncate(start))
     }
 
-    /// Checks the outer checksums and the framing under them, for a chunk whose shape isn't at hand.
-    ///
-    /// # Errors
-    /// If they show damage.
-    #[doc(hidden)]
-    pub fn check(&self, encoded: &[u8]) -> Result<()> {
-        stages::check(&self.0.stages, None, encoded).map(drop)
-    }
-
     /// Checks what costs no decoding: checksums, framing, and the length where the codecs fix or state it.
     ///
     /// # Errors

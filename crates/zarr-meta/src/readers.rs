@@ -102,6 +102,11 @@ fn array_problem(source: &ArrayMetadata, copy: &ArrayMetadata) -> Option<String>
         }
     }
 
+    let has = |array: &ArrayMetadata, name: &str| array.chunk_codecs().iter().any(|codec| codec.name == name);
+    if copy.format() == ZarrFormat::V3 && has(copy, "bitround") && !has(source, "bitround") {
+        return Some(r#"zarr-python has no codec "bitround"; for it, write "numcodecs.bitround""#.into());
+    }
+
     let readers = READERS.iter().chain(is_nczarr.then_some(&NETCDF_C));
     let readers = readers.filter(|reader| reader.lacks(source).is_none());
     let lost: Vec<_> = readers.filter_map(|reader| Some((reader.name, reader.lacks(copy)?))).collect();
@@ -113,8 +118,9 @@ fn array_problem(source: &ArrayMetadata, copy: &ArrayMetadata) -> Option<String>
         return (becomes_v3 && has_v2_type).then(|| problem.into());
     };
     let names: Vec<_> = lost.iter().map(|(name, _)| *name).collect();
+    let is_inherited = source.chunk_codecs().iter().any(|own| own.id() == codec.id());
     let codec = if codec.name == "zstd" { "zstd with a checksum" } else { &codec.name };
-    let or_format = match source.format() == copy.format() {
+    let or_format = match source.format() == copy.format() || !is_inherited {
         true => String::new(),
         false => format!(" or --zarr-format {}", source.format().number()),
     };

@@ -1,7 +1,9 @@
 //! `zgrid repo roll`
 
+use grid_introspect::Array;
+use grid_introspect::dataset::{Encoding, Value};
 use grid_introspect::meta::text;
-use grid_introspect::repo::{self, Roll};
+use grid_introspect::repo::{self, Roll, Session};
 
 use super::{CommitArgs, RepoArgs, commit};
 use crate::arguments::{ChoiceArgs, SideArgs};
@@ -70,7 +72,11 @@ pub(super) fn run(args: Args) -> Outcome {
             output::warn(&report.warnings);
             (report, new.store().describe(new.path()))
         }
-        None => (session.roll(&roll)?, "the fill value".to_owned()),
+        None => {
+            let report = session.roll(&roll)?;
+            output::warn(&misleading_fills(&session, report.shifted.iter().chain(&report.rewritten))?);
+            (report, "the fill value".to_owned())
+        }
     };
     let (shifted, rewritten) = (report.shifted.len() as u64, report.rewritten.len());
     let dates = report.dates.map(|ends| format!(" ({})", dates::span(ends))).unwrap_or_default();
@@ -82,4 +88,24 @@ pub(super) fn run(args: Args) -> Outcome {
     );
     let done = format!("Shifted {} and rewrote {rewritten}; {room}", text::plural(shifted, "array"));
     commit(&session, args.commit.message, format!("Roll: {room}"), done)
+}
+
+/// A warning for each array of dates or with a mask whose fill value readers take for data.
+fn misleading_fills<'a>(
+    session: &Session,
+    paths: impl Iterator<Item = &'a String>,
+) -> Result<Vec<String>, Failure> {
+    let mut warnings = Vec::new();
+    for path in paths {
+        let metadata = Array::open(session.store(), path)?.metadata();
+        let encoding = Encoding::of(&metadata);
+        if let Ok(value) = encoding.decode(metadata.fill_value().as_bytes())
+            && value != Value::Missing
+            && (encoding.is_time() || encoding.masks().len() > 0)
+        {
+            warnings
+                .push(format!("the room in {path:?} reads as {value}, not as missing; fill it with --from"));
+        }
+    }
+    Ok(warnings)
 }

@@ -58,6 +58,8 @@ fn other_files_are_counted_and_named_or_copied() {
 
     assert_eq!(dir.run("rechunk in skipped --other-files skip").stderr, "");
     assert_eq!(dir.run("rechunk in copied --other-files copy").stderr, "");
+    dir.run("rechunk in copied --other-files copy --resume").ok();
+    assert_eq!(dir.run("rechunk in skipped --other-files copy --resume").code, Some(1));
     let extra = |key: &String| !key.contains("/c/") && !key.ends_with("zarr.json");
     let extras = |name| Vec::from_iter(dir.store(name).keys("").unwrap().into_iter().filter(extra));
     assert_eq!(extras("skipped"), [""; 0]);
@@ -101,6 +103,8 @@ fn a_plain_chunk_of_the_wrong_length_is_not_moved_undecoded() {
         let ran = dir.run("rechunk in out --shards 4,4");
         assert!(ran.code == Some(1) && ran.stderr.contains("in/t/c/1/0"), "{ran}");
         assert!(!dir.path("out/t/c").exists(), "a shard with a hole was stored");
+        let ran = dir.run("repo import in repo");
+        assert!(ran.code == Some(1) && ran.stderr.contains("in/t/c/1/0"), "{ran}");
     }
 }
 

@@ -1,6 +1,7 @@
 //! A job owns its target. tests/simulation has the orders of events that no transcript can stage.
 
 use std::fs;
+use std::time::{Duration, SystemTime};
 
 use grid_introspect::store::{Lock, LockMode, StoreExt};
 use grid_introspect::{Array, Group};
@@ -46,10 +47,15 @@ fn a_look_at_an_unfinished_target_does_not_finish_it() {
 #[test]
 fn chunks_that_are_lost_or_added_before_the_finish_are_put_right() {
     let dir = with_rows("t");
-    dir.run(&format!("{JOB} --stage 0 --part 0/1")).ok();
+    for part in 0..4 {
+        dir.run(&format!("{JOB} --stage 0 --part {part}/4")).ok();
+    }
     fs::remove_file(dir.path("out/c/0/1")).unwrap();
     dir.write("out/c/1/0", "too long");
     dir.write("out/c/3/0", [9, 9]);
+    dir.write("out/c/2/0", [9, 9]);
+    let same_size = fs::File::options().write(true).open(dir.path("out/c/2/0")).unwrap();
+    same_size.set_modified(SystemTime::now() + Duration::from_secs(2)).unwrap();
     dir.run(&format!("{JOB} --finish")).ok();
     assert_eq!(values(&dir, "out"), values(&dir, "in/t"));
 }

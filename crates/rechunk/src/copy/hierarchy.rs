@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use zarr_array::Node;
 use zarr_array::documents::{self, ArrayKeys, Census, KeyKind, Parents, SOURCE_NOTE};
+use zarr_array::driver::StoredArray;
 use zarr_array::store::{ObjectInfo, Store, StoreErrorKind, StoreExt, join_key};
 use zarr_meta::{NodeMetadata, Region};
 
@@ -81,6 +82,8 @@ struct Source<'a> {
     census: Census,
     /// Without summaries, as they would go stale.
     nodes: Nodes,
+    /// The arrays whose chunks are checked on the way, by path.
+    checked: BTreeMap<String, StoredArray>,
 }
 
 impl<'a> Source<'a> {
@@ -94,7 +97,23 @@ impl<'a> Source<'a> {
             census.nodes.insert(path.clone(), Ok(node.clone()));
             nodes.push((path, node));
         }
-        Ok(Self { root, census, nodes })
+        // A repository has checksums of its own, and gives back whatever was stored in it.
+        let arrays = nodes.iter().filter(|_| !root.store().is_versioned()).filter_map(|(path, node)| {
+            let NodeMetadata::Array(array) = node else { return None };
+            let stored = StoredArray::undecoded(root.store().clone(), &join_key(root.path(), path), array);
+            Some((path.clone(), stored.ok()?))
+        });
+        let checked = arrays.collect();
+        Ok(Self { root, census, nodes, checked })
+    }
+
+    /// If the key is that of a chunk or a shard, checks what needs no decoding.
+    fn check(&self, key: &str, bytes: &[u8]) -> Result<()> {
+        let below = key[self.root.path().len()..].trim_start_matches('/');
+        let Some(stored) = self.checked.get(self.census.kind_of(below).0) else { return Ok(()) };
+        let Some(object) = stored.parse_key(key) else { return Ok(()) };
+        let checked = stored.chain().check_chunk(bytes, &stored.object_shape(&object));
+        checked.map_err(|cause| Error::Invalid(format!("{}: {cause}", stored.store().describe(key))))
     }
 
     /// Whether a key is neither a node's document, nor a chunk that a shrink left outside its array, nor litter.
@@ -135,7 +154,7 @@ impl<'a> Source<'a> {
         let (store, root) = (&**self.root.store(), self.root.path());
         let origin = Dataset::origin_of(self.root, &self.census);
         let (mut arrays, mut version, mut keys) = (BTreeMap::new(), 0_u64, 0_u64);
-        let copied = copy_keys((store, root), target, |key, info| {
+        let copied = copy_keys((store, root), target, &|key, bytes| self.check(key, bytes), |key, info| {
             if let Some((path, Ok(NodeMetadata::Array(array)))) =
                 self.census.nodes.get_key_value(self.census.kind_of(key).0)
             {
@@ -169,7 +188,8 @@ impl<'a> Source<'a> {
 
     /// Asks for every chunk that the metadata names.
     fn copy_unlisted(&self, target: &dyn Store, place: impl Fn(&str) -> String + Sync) -> Result<CopyReport> {
-        let copier = Copier::new(&**self.root.store(), target);
+        let check = |key: &str, bytes: &[u8]| self.check(key, bytes);
+        let copier = Copier::new(&**self.root.store(), target, &check);
         for (path, node) in &self.nodes {
             let NodeMetadata::Array(array) = node else { continue };
             let chunks = array.layout().write_grid().chunks_in(&Region::whole(array.shape()));

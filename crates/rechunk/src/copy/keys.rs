@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use zarr_array::driver::Pipeline;
-use zarr_array::store::{ObjectInfo, Store, copies_in_flight, copy_object, join_key};
+use zarr_array::store::{ObjectInfo, Store, copies_in_flight, copy_checked_object, join_key};
 
 use crate::{Error, Result};
 
@@ -23,19 +23,30 @@ pub struct CopyReport {
     pub bytes: u64,
 }
 
+/// Looks at an object, by its key in the source, before it is stored.
+pub(crate) type Check<'a> = dyn Fn(&str, &[u8]) -> Result<()> + Sync + 'a;
+
 /// Copies objects from one store to another, and counts them.
 pub(super) struct Copier<'a> {
     source: &'a dyn Store,
     target: &'a dyn Store,
+    check: &'a Check<'a>,
     pipeline: Pipeline,
     objects: AtomicU64,
     bytes: AtomicU64,
 }
 
 impl<'a> Copier<'a> {
-    pub(super) fn new(source: &'a dyn Store, target: &'a dyn Store) -> Self {
+    pub(super) fn new(source: &'a dyn Store, target: &'a dyn Store, check: &'a Check<'a>) -> Self {
         let workers = Pipeline::default_threads() + copies_in_flight(source, target);
-        Self { source, target, pipeline: Pipeline::new(workers, workers), objects: 0.into(), bytes: 0.into() }
+        Self {
+            source,
+            target,
+            check,
+            pipeline: Pipeline::new(workers, workers),
+            objects: 0.into(),
+            bytes: 0.into(),
+        }
     }
 
     /// Copies each first key to the second. With `are_listed`, one that is absent is an error.
@@ -45,7 +56,8 @@ impl<'a> Copier<'a> {
         are_listed: bool,
     ) -> Result<()> {
         self.pipeline.run(keys, |(from, to), _| {
-            match copy_object(self.source, &from, None, self.target, &to)? {
+            let check = |bytes: &[u8]| (self.check)(&from, bytes);
+            match copy_checked_object((self.source, &from), None, (self.target, &to), check)? {
                 Some(size) => {
                     self.objects.fetch_add(1, Ordering::Relaxed);
                     self.bytes.fetch_add(size, Ordering::Relaxed);
@@ -72,9 +84,10 @@ impl<'a> Copier<'a> {
 pub(crate) fn copy_keys(
     (source, root): (&dyn Store, &str),
     target: &dyn Store,
+    check: &Check<'_>,
     mut destination: impl FnMut(&str, &ObjectInfo) -> Result<Option<String>>,
 ) -> Result<CopyReport> {
-    let (copier, mut waiting, mut outcome) = (Copier::new(source, target), Vec::new(), Ok(()));
+    let (copier, mut waiting, mut outcome) = (Copier::new(source, target, check), Vec::new(), Ok(()));
     source.list_info(root, &mut |key, info| {
         let below = key[root.len()..].trim_start_matches('/');
         outcome = destination(below, &info).and_then(|to| {

@@ -139,7 +139,15 @@ impl Job {
     }
 
     fn accept_published(&self) -> Result<()> {
-        if !replace::holds_result(&self.spec, &self.origin, (&self.store, &self.path), self.options.max_mem)?
+        let lacks_files = self.options.other_files == OtherFiles::Copy
+            && !files::has_other_files(&*self.origin, &self.spec, &*self.store, &self.path)?;
+        if lacks_files
+            || !replace::holds_result(
+                &self.spec,
+                &self.origin,
+                (&self.store, &self.path),
+                self.options.max_mem,
+            )?
         {
             let message =
                 "the target is complete, but not by this job; replace it with --overwrite, or choose another";

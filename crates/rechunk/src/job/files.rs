@@ -1,6 +1,7 @@
 //! What a target gets beside its chunks and its metadata.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 
 use zarr_array::documents::{Census, Files, KeyKind, OME_XML, SOURCE_NOTE, has_ome_xml};
 use zarr_array::driver::Pipeline;
@@ -80,24 +81,56 @@ pub(super) fn copy_ome_xml(origin: &dyn Origin, spec: &Spec, claim: &dyn Claim) 
 /// Copies the files that are no part of a node, but for those within nodes that the job leaves out.
 pub(super) fn copy_other_files(origin: &dyn Origin, spec: &Spec, claim: &dyn Claim) -> Result<()> {
     let Some((source, root)) = origin.folder() else { return Ok(()) };
-    let census = Census::take(&Node::open(source.clone(), &root)?)?;
-    let targets: BTreeMap<_, _> = spec.nodes.iter().map(|(path, node)| (path.as_str(), node)).collect();
-    let destination = |key: &str| {
-        let (holder, kind) = census.kind_of(key);
-        let Some(target) =
-            targets.get(holder).filter(|_| kind == KeyKind::Other && !census.is_unfinished(key))
-        else {
-            return Ok(None);
-        };
-        if let NodeMetadata::Array(array) = target
+    let others = Others::of(&Node::open(source.clone(), &root)?, origin, spec)?;
+    let destination = |key: &str, _: &_| Ok(others.has(key)?.then(|| claim.key(key)));
+    copy_keys((&*source, &root), &**claim.store(), &|_, _| Ok(()), destination).map(drop)
+}
+
+/// Whether a finished target has those files, each in its size.
+pub(super) fn has_other_files(
+    origin: &dyn Origin,
+    spec: &Spec,
+    store: &dyn Store,
+    path: &str,
+) -> Result<bool> {
+    let Some((source, root)) = origin.folder() else { return Ok(true) };
+    let (others, mut has_all) = (Others::of(&Node::open(source.clone(), &root)?, origin, spec)?, Ok(true));
+    let is_in_place = |key: &str, size| -> Result<bool> {
+        Ok(!others.has(key)? || store.stat(&join_key(path, key))?.is_some_and(|found| found.size == size))
+    };
+    source.list_info(&root, &mut |key, info| {
+        has_all = is_in_place(key[root.len()..].trim_start_matches('/'), info.size);
+        if matches!(has_all, Ok(true)) { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    })?;
+    has_all
+}
+
+/// Tells which keys of a source are other files to copy.
+struct Others<'a> {
+    census: Census,
+    origin: &'a dyn Origin,
+    targets: BTreeMap<&'a str, &'a NodeMetadata>,
+}
+
+impl<'a> Others<'a> {
+    fn of(root: &Node, origin: &'a dyn Origin, spec: &'a Spec) -> Result<Self> {
+        let targets = spec.nodes.iter().map(|(path, node)| (path.as_str(), node)).collect();
+        Ok(Self { census: Census::take(root)?, origin, targets })
+    }
+
+    fn has(&self, key: &str) -> Result<bool> {
+        let (holder, kind) = self.census.kind_of(key);
+        if kind != KeyKind::Other || self.census.is_unfinished(key) {
+            return Ok(false);
+        }
+        if let Some(NodeMetadata::Array(array)) = self.targets.get(holder)
             && KeyKind::of(Some(array), key[holder.len()..].trim_start_matches('/')) != KeyKind::Other
         {
-            let place = origin.describe(key);
+            let place = self.origin.describe(key);
             return Err(Error::Invalid(format!(
                 "{place}: the copy would take this file for a chunk; rename it, or use --other-files skip"
             )));
         }
-        Ok(Some(claim.key(key)))
-    };
-    copy_keys((&*source, &root), &**claim.store(), |key, _| destination(key)).map(drop)
+        Ok(self.targets.contains_key(holder))
+    }
 }

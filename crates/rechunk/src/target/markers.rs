@@ -6,6 +6,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Mutex;
+use std::time::SystemTime;
 
 use zarr_array::driver::lock;
 use zarr_array::store::ObjectInfo;
@@ -19,6 +20,8 @@ pub(crate) struct Fingerprint {
     sizes: u64,
     /// 0 in a store without tags.
     tags: u64,
+    /// In a listing, the time of the newest object. In a marker that was read from the store, its own time.
+    newest: Option<SystemTime>,
 }
 
 impl Fingerprint {
@@ -26,20 +29,21 @@ impl Fingerprint {
         let name = digest(object.iter().chain([&0]).map(|index| index.to_le_bytes()));
         let with = |value: &[u8]| digest([&name.to_le_bytes()[..], value]);
         let tags = info.tag.as_ref().map_or(0, |tag| with(tag.as_bytes()));
-        Self { names: name, sizes: with(&info.size.to_le_bytes()), tags }
+        Self { names: name, sizes: with(&info.size.to_le_bytes()), tags, newest: info.modified }
     }
 
     pub(crate) fn add(&mut self, other: Self) {
         self.names = self.names.wrapping_add(other.names);
         self.sizes = self.sizes.wrapping_add(other.sizes);
         self.tags = self.tags.wrapping_add(other.tags);
+        self.newest = self.newest.max(other.newest);
     }
 
-    /// Whether a listing shows the objects that were written. Times are not compared: file servers settle them
-    /// late, and a fence keeps other jobs from writing there. A bucket has no such fence, but has tags.
+    /// Whether a listing shows the objects that were written. Without tags, each must have its size and be no
+    /// newer than its marker. An object's own time is not kept, as file servers settle it only at the sync.
     pub(crate) fn agrees_with(self, listed: Self) -> bool {
         let is_same = if self.tags == 0 {
-            self.sizes == listed.sizes
+            self.sizes == listed.sizes && (self.newest.is_none() || listed.newest <= self.newest)
         } else {
             listed.tags == 0 || self.tags == listed.tags
         };
@@ -63,21 +67,21 @@ impl Marker {
         let Self { array, stage, tasks, evidence } = self;
         let tasks = format!("{array}-{stage}-{}-{}", tasks.start, tasks.end);
         match evidence {
-            Some((version, Fingerprint { names, sizes, tags })) => {
+            Some((version, Fingerprint { names, sizes, tags, .. })) => {
                 format!("{tasks}-{version}-{names}-{sizes}-{tags}")
             }
             None => tasks,
         }
     }
 
-    pub(super) fn parse(name: &str) -> Option<Self> {
+    pub(super) fn parse(name: &str, newest: Option<SystemTime>) -> Option<Self> {
         let numbers: Vec<u128> = name.split('-').map(|number| number.parse().ok()).collect::<Option<_>>()?;
         let (&[array, stage, from, to], rest) = numbers.split_first_chunk()?;
         let evidence = match *rest {
             [] => None,
             [version, names, sizes, tags] => Some((
                 version as u64,
-                Fingerprint { names: names as u64, sizes: sizes as u64, tags: tags as u64 },
+                Fingerprint { names: names as u64, sizes: sizes as u64, tags: tags as u64, newest },
             )),
             _ => return None,
         };

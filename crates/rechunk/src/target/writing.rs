@@ -154,8 +154,8 @@ impl Claim for Writing {
     fn markers(&self) -> Result<Vec<Marker>> {
         let mut markers = Vec::new();
         if self.is_resumed {
-            self.owner.store.list(&self.owner.job_key(MARKERS), &mut |key| {
-                markers.extend(Marker::parse(key.rsplit('/').next().unwrap_or(key)));
+            self.owner.store.list_info(&self.owner.job_key(MARKERS), &mut |key, info| {
+                markers.extend(Marker::parse(key.rsplit('/').next().unwrap_or(key), info.modified));
                 ControlFlow::Continue(())
             })?;
         }

@@ -22,12 +22,25 @@ pub fn copy_object(
     target: &dyn Store,
     to: &str,
 ) -> Result<Option<u64>, StoreError> {
+    copy_checked_object((source, from), part, (target, to), |_| Ok(()))
+}
+
+/// As [`copy_object`]. What is small enough to be held whole is first shown to `check`.
+#[doc(hidden)]
+pub fn copy_checked_object<E: From<StoreError>>(
+    (source, from): (&dyn Store, &str),
+    part: Option<Range<u64>>,
+    (target, to): (&dyn Store, &str),
+    check: impl FnOnce(&[u8]) -> Result<(), E>,
+) -> Result<Option<u64>, E> {
     let (reader, mut piece, wanted) = (source.reader(from)?, Vec::new(), part.clone().unwrap_or(0..u64::MAX));
     let span = |start: u64| ByteRange::Span(start..wanted.end.min(start.saturating_add(PIECE)));
     let Some(size) = reader.read(span(wanted.start), &mut piece)? else { return Ok(None) };
     let Range { start: first, end } = part.unwrap_or(0..size);
     if piece.len() as u64 == end - first {
-        return target.put(to, &piece, PutMode::Unpublished).map(|()| Some(end - first));
+        check(&piece)?;
+        target.put(to, &piece, PutMode::Unpublished)?;
+        return Ok(Some(end - first));
     }
     let mut writer = target.writer(to, PutMode::Unpublished)?;
     for start in (first..end).step_by(PIECE as usize) {
@@ -37,9 +50,10 @@ pub fn copy_object(
         }
         if piece.len() as u64 != PIECE.min(end - start) {
             let problem = "is cut short or gone; if something is writing to it, stop that and copy again";
-            return Err(StoreError::new(StoreErrorKind::Changed, source.describe(from), problem));
+            return Err(StoreError::new(StoreErrorKind::Changed, source.describe(from), problem).into());
         }
         writer.append(&piece)?;
     }
-    writer.finish().map(|()| Some(end - first))
+    writer.finish()?;
+    Ok(Some(end - first))
 }

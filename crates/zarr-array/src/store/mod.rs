@@ -22,7 +22,7 @@ mod view;
 #[cfg(feature = "zip")]
 mod zip;
 
-pub use copy::{copies_in_flight, copy_object};
+pub use copy::{copies_in_flight, copy_checked_object, copy_object};
 pub use error::{StoreError, StoreErrorKind};
 pub use interface::{
     ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreExt,

@@ -13,10 +13,15 @@ const TOLERANCE: f64 = 1e-6;
 const BLOCK: u128 = 1 << 17;
 
 /// The first place at which two coordinates of one length differ. Floats may be apart by a millionth of the
-/// largest.
+/// largest, but on an axis in order by no more than a tenth of a step, or the rounding of a float32.
 pub fn first_difference(old: &[Value], new: &[Value]) -> Option<usize> {
-    let finite = old.iter().filter_map(Value::as_f64).filter(|number| number.is_finite());
-    let margin = TOLERANCE * finite.fold(0.0, |largest, number| number.abs().max(largest));
+    let finite = Vec::from_iter(old.iter().filter_map(Value::as_f64).filter(|number| number.is_finite()));
+    let largest = finite.iter().fold(0.0, |largest, number| number.abs().max(largest));
+    let mut margin = TOLERANCE * largest;
+    if finite.is_sorted_by(|a, b| a < b) || finite.is_sorted_by(|a, b| a > b) {
+        let step = finite.windows(2).map(|pair| (pair[1] - pair[0]).abs()).fold(f64::INFINITY, f64::min);
+        margin = margin.min((step / 10.0).max(f64::from(f32::EPSILON) * largest));
+    }
     let is_same = |old: &Value, new: &Value| match (old, new) {
         _ if old == new || old.compare(new) == Some(Ordering::Equal) => true,
         (Value::Integer(_), Value::Integer(_)) => false,
@@ -25,7 +30,7 @@ pub fn first_difference(old: &[Value], new: &[Value]) -> Option<usize> {
     old.iter().zip(new).position(|(old, new)| !is_same(old, new))
 }
 
-/// Fails if the coordinate differs. Gives a warning if it may be the same in other units, as with hPa and Pa.
+/// Fails if the coordinate differs. Gives a warning if its units do, and its numbers are the same or in proportion.
 pub(super) fn check_coordinate<E: From<Error>>(
     old: &Variable<E>,
     new: &Variable<E>,
@@ -71,6 +76,18 @@ pub(super) fn check_coordinate<E: From<Error>>(
             ));
         }
         done += stored.len();
+    }
+    // Units have many spellings, so it takes a person to tell "km" from "degree_E" for "degrees_east".
+    if let (None, Some(units), Some(other_units)) = (&warning, old.encoding.units(), new.encoding.units())
+        && units != other_units
+        && !old.encoding.is_time()
+        && !old.encoding.is_duration()
+    {
+        warning = Some(format!(
+            "{} has the numbers of {}, but in {other_units:?} and not {units:?}; check that the grid is the same",
+            new.place(),
+            old.place()
+        ));
     }
     Ok(warning)
 }

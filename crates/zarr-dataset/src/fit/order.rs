@@ -97,6 +97,13 @@ pub(super) fn check<E: From<Error>>(
         return Ok(());
     }
 
+    if is_time && is_index {
+        if added.contains(&Value::Missing) {
+            fitted.warnings.push(format!("{} has a step without a time; check the new data", new.place()));
+        }
+        fitted.warnings.extend(check_replacement(fit, old, &added)?);
+    }
+
     // Steps that go before the stored ones are checked as the mirror image of steps that go after.
     let mut labels = stored_labels(old, nearby(fit, old.metadata.shape()[0]))?;
     if fit.is_before {
@@ -122,6 +129,27 @@ pub(super) fn check<E: From<Error>>(
         )),
     }
     Ok(())
+}
+
+/// A warning if new times replace all the stored ones, and the window doesn't move on. Windows may overlap, as
+/// those of a forecast do.
+fn check_replacement<E: From<Error>>(
+    fit: &Fit,
+    old: &Variable<E>,
+    added: &[Value],
+) -> Result<Option<String>, E> {
+    if !fit.kept.is_empty() || old.metadata.shape()[0] == 0 {
+        return Ok(None);
+    }
+    let stored = stored_labels(old, 0..1)?;
+    let Some((first, new_first)) = stored.first().zip(added.first()) else { return Ok(None) };
+    let onward = if fit.is_before { Ordering::Greater } else { Ordering::Less };
+    Ok(first.compare(new_first).filter(|order| *order != onward).map(|_| {
+        format!(
+            "{} started at {first}, and now starts at {new_first}; check that the data is new",
+            old.place()
+        )
+    }))
 }
 
 /// The stored steps to read. If any stay, a few that leave help to show the direction and the usual step.

@@ -45,9 +45,9 @@ pub(super) fn check<E: From<Error>>(fit: &Fit, old: &Variable<E>, new: &Variable
         let shown = |names: &[Option<&str>]| {
             format!("{:?}", Vec::from_iter(names.iter().map(|name| name.unwrap_or("?"))))
         };
-        return Err(Error::Misfit(
-            differs("the dimensions", shown(&names), shown(&expected)) + "; transpose it",
-        ));
+        let is_reordered = expected.iter().all(|name| names.contains(name));
+        let cure = if is_reordered { "; transpose it" } else { "; rename them" };
+        return Err(Error::Misfit(differs("the dimensions", shown(&names), shown(&expected)) + cure));
     }
     let lengths = expected.iter().zip(old.metadata.shape());
     let room = Vec::from_iter(
