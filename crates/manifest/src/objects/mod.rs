@@ -11,7 +11,7 @@ use zarr_array::store::{ByteRange, Store};
 
 pub(crate) use self::frames::{STAGED_BYTES, Stream};
 use self::packs::Packs;
-pub(crate) use self::packs::{Lane, MAX_PACKED};
+pub(crate) use self::packs::{MAX_PACKED, PackKind};
 use crate::Result;
 use crate::error::corrupt;
 use crate::id::Id;
@@ -103,35 +103,35 @@ impl Objects {
     }
 
     /// Stores a value. The store is sure to have it after the next [`flush`](Self::flush).
-    pub(crate) fn put(&self, lane: Lane, bytes: &[u8]) -> Result<Value> {
+    pub(crate) fn put(&self, pack_kind: PackKind, bytes: &[u8]) -> Result<Value> {
         if bytes.len() <= MAX_INLINE {
             return Ok(Value::Inline(bytes.into()));
         }
         if bytes.len() <= MAX_PACKED {
             return self
                 .packs
-                .add(&*self.store, lane, bytes, self.epoch(), || self.new_object(lane))
+                .add(&*self.store, pack_kind, bytes, self.epoch(), || self.new_object(pack_kind))
                 .map(Value::Stored);
         }
-        let mut stream = self.stream(lane)?;
+        let mut stream = self.stream(pack_kind)?;
         stream.append(bytes)?;
         stream.finish().map(Value::Stored)
     }
 
     pub(crate) fn put_block(&self, block: &Encoder) -> Result<Value> {
-        self.put(Lane::Index, &block.to_block()?)
+        self.put(PackKind::Index, &block.to_block()?)
     }
 
-    pub(crate) fn stream(&self, lane: Lane) -> Result<Stream<'_>> {
-        Stream::new(&*self.store, self.new_object(lane)?)
+    pub(crate) fn stream(&self, pack_kind: PackKind) -> Result<Stream<'_>> {
+        Stream::new(&*self.store, self.new_object(pack_kind)?)
     }
 
     pub(crate) fn flush(&self) -> Result<()> {
         self.packs.flush(&*self.store)
     }
 
-    fn new_object(&self, lane: Lane) -> Result<ObjectId> {
-        let folder = if lane == Lane::Index { Folder::Index } else { Folder::Data };
+    fn new_object(&self, pack_kind: PackKind) -> Result<ObjectId> {
+        let folder = if pack_kind == PackKind::Index { Folder::Index } else { Folder::Data };
         Ok(ObjectId { folder, epoch: self.epoch(), random: Id::random()? })
     }
 }

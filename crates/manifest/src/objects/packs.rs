@@ -17,7 +17,7 @@ use crate::{Result, lock, parallel};
 /// Values that may share an object. Collection frees whole objects, so what dies together is packed
 /// together: a fixed coordinate must not pin the first day of a rolling window.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Lane {
+pub(crate) enum PackKind {
     Index,
     Files,
     Array(Id),
@@ -39,7 +39,7 @@ pub(super) struct Packs {
 struct State {
     /// Every pack that the store doesn't have yet: open, waiting, or on its way.
     unsent: HashMap<ObjectId, Arc<Vec<u8>>>,
-    open: HashMap<Lane, ObjectId>,
+    open: HashMap<PackKind, ObjectId>,
     open_bytes: usize,
     waiting: Vec<ObjectId>,
     uploads: usize,
@@ -56,8 +56,8 @@ pub(super) fn memory(profile: &Profile) -> u64 {
 }
 
 impl State {
-    fn close(&mut self, lane: Lane) {
-        if let Some(id) = self.open.remove(&lane)
+    fn close(&mut self, pack_kind: PackKind) {
+        if let Some(id) = self.open.remove(&pack_kind)
             && let Some(bytes) = self.unsent.get_mut(&id)
         {
             Arc::make_mut(bytes).shrink_to_fit();
@@ -71,7 +71,7 @@ impl Packs {
     pub(super) fn add(
         &self,
         store: &dyn Store,
-        lane: Lane,
+        pack_kind: PackKind,
         bytes: &[u8],
         epoch: u64,
         new_object: impl FnOnce() -> Result<ObjectId>,
@@ -83,18 +83,18 @@ impl Packs {
                 continue;
             }
             let fullest = state.open.iter().max_by_key(|(_, id)| state.unsent[id].len());
-            if let Some((&lane, _)) = fullest.filter(|_| state.waiting.is_empty()) {
-                state.close(lane);
+            if let Some((&pack_kind, _)) = fullest.filter(|_| state.waiting.is_empty()) {
+                state.close(pack_kind);
             }
             self.upload_one(store, state)?;
             state = lock(&self.state);
         }
         // A fork may have opened it before the session's last commit, and collection would take it for old.
-        if state.open.get(&lane).is_some_and(|open| open.epoch != epoch) {
-            state.close(lane);
+        if state.open.get(&pack_kind).is_some_and(|open| open.epoch != epoch) {
+            state.close(pack_kind);
         }
-        let id = state.open.get(&lane).copied().map_or_else(new_object, Ok)?;
-        state.open.insert(lane, id);
+        let id = state.open.get(&pack_kind).copied().map_or_else(new_object, Ok)?;
+        state.open.insert(pack_kind, id);
         let pack = Arc::make_mut(state.unsent.entry(id).or_default());
         let extent = frames::push(id, bytes, pack);
         state.open_bytes += pack.len() - extent.offset as usize;
@@ -112,8 +112,8 @@ impl Packs {
     /// Returns once the store has every value that was added before the call.
     pub(super) fn flush(&self, store: &dyn Store) -> Result<()> {
         let mut state = lock(&self.state);
-        for lane in state.open.keys().copied().collect::<Vec<_>>() {
-            state.close(lane);
+        for pack_kind in state.open.keys().copied().collect::<Vec<_>>() {
+            state.close(pack_kind);
         }
         loop {
             while state.uploads > 0 {

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::catalog::Catalog;
 use crate::error::invalid;
 use crate::manifest::{Manifest, document_format, document_name, parse_array};
-use crate::objects::{Lane, Objects, Value};
+use crate::objects::{Objects, PackKind, Value};
 use crate::path::{relative, split, under};
 
 /// Documents up to this size lie in the catalog, so that opening a hierarchy takes no request for each node.
@@ -27,7 +27,7 @@ impl Session {
         if bytes.len() <= if is_rectilinear { MAX_INLINE_RECTILINEAR } else { MAX_INLINE } {
             Ok(Value::Inline(bytes.into()))
         } else {
-            self.objects().put(Lane::Files, bytes)
+            self.objects().put(PackKind::Files, bytes)
         }
     }
 

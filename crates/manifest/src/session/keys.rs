@@ -6,7 +6,7 @@ use super::{Session, State};
 use crate::catalog::Target;
 use crate::error::invalid;
 use crate::manifest::document_format;
-use crate::objects::{Lane, Objects, Value};
+use crate::objects::{Objects, PackKind, Value};
 use crate::path::{is_key, split};
 use crate::{Result, tree};
 
@@ -52,7 +52,7 @@ impl Session {
         }
         let is_old =
             stored.value.object().is_some_and(|object| object.epoch < self.0.repository.log.known_horizon());
-        match self.lane(key)? {
+        match self.pack_kind(key)? {
             Some(_) if !is_old => self.insert(key, stored.value.clone()),
             _ => self.set(key, &self.objects().get(&stored.value)?),
         }
@@ -82,7 +82,7 @@ impl Session {
     }
 
     /// Where the bytes for a key are packed; `None` for what may be an array's document.
-    pub(super) fn lane(&self, key: &str) -> Result<Option<Lane>> {
+    pub(super) fn pack_kind(&self, key: &str) -> Result<Option<PackKind>> {
         self.check_writable()?;
         self.check_key(key)?;
         if document_format(split(key).1).is_some() {
@@ -90,19 +90,19 @@ impl Session {
         }
         let state = self.state();
         Ok(Some(match state.catalog.locate(self.objects(), key)? {
-            Target::File => Lane::Files,
-            Target::Chunk { array, .. } => Lane::Array(state.catalog.manifest(array)?.id),
+            Target::File => PackKind::Files,
+            Target::Chunk { array, .. } => PackKind::Array(state.catalog.manifest(array)?.id),
             Target::Outside { array } => return Err(state.outside(self.objects(), array)),
         }))
     }
 
     pub(super) fn set(&self, key: &str, bytes: &[u8]) -> Result<()> {
-        match self.lane(key)? {
+        match self.pack_kind(key)? {
             None => self.set_document(key, bytes),
-            Some(Lane::Files) if split(key).1.starts_with(".z") => {
+            Some(PackKind::Files) if split(key).1.starts_with(".z") => {
                 self.insert(key, self.document(bytes, None)?)
             }
-            Some(lane) => self.insert(key, self.objects().put(lane, bytes)?),
+            Some(pack_kind) => self.insert(key, self.objects().put(pack_kind, bytes)?),
         }
     }
 

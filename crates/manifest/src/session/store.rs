@@ -10,7 +10,7 @@ use zarr_array::store::{
 
 use super::Session;
 use crate::Result;
-use crate::objects::{Lane, MAX_PACKED, STAGED_BYTES, Stream, Value};
+use crate::objects::{MAX_PACKED, PackKind, STAGED_BYTES, Stream, Value};
 
 /// Nodes and lists that moving edits into a tree holds beside the edits themselves.
 const REWRITE_BYTES: u64 = 1 << 20;
@@ -66,8 +66,14 @@ impl Store for Session {
     }
 
     fn writer<'a>(&'a self, key: &str, mode: PutMode) -> StoreResult<Box<dyn ObjectWriter + 'a>> {
-        let lane = self.at(key, self.lane(key))?;
-        Ok(Box::new(Writer { session: self, key: key.to_owned(), mode, lane, body: Body::Small(Vec::new()) }))
+        let pack_kind = self.at(key, self.pack_kind(key))?;
+        Ok(Box::new(Writer {
+            session: self,
+            key: key.to_owned(),
+            mode,
+            pack_kind,
+            body: Body::Small(Vec::new()),
+        }))
     }
 
     fn delete(&self, key: &str) -> StoreResult<()> {
@@ -151,7 +157,7 @@ struct Writer<'a> {
     key: String,
     mode: PutMode,
     /// `None` for a document, which is parsed whole.
-    lane: Option<Lane>,
+    pack_kind: Option<PackKind>,
     body: Body<'a>,
 }
 
@@ -163,9 +169,9 @@ enum Body<'a> {
 
 impl<'a> Writer<'a> {
     fn extended(&mut self, bytes: &[u8]) -> Result<Body<'a>> {
-        let mut stream = match (std::mem::replace(&mut self.body, Body::Failed), self.lane) {
-            (Body::Small(held), Some(lane)) if held.len() + bytes.len() > MAX_PACKED => {
-                let mut stream = self.session.objects().stream(lane)?;
+        let mut stream = match (std::mem::replace(&mut self.body, Body::Failed), self.pack_kind) {
+            (Body::Small(held), Some(pack_kind)) if held.len() + bytes.len() > MAX_PACKED => {
+                let mut stream = self.session.objects().stream(pack_kind)?;
                 stream.append(&held).map(|()| stream)?
             }
             (Body::Small(mut held), _) => {

@@ -27,8 +27,8 @@ pub(super) use self::site::Site;
 use self::upload::Upload;
 use super::key::{check_key, check_prefix, stem};
 use super::{
-    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreErrorKind,
-    StoreResult, join_key,
+    ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreResult,
+    join_key,
 };
 
 /// Keys taken from a listing at a time: one page of the cloud stores.
@@ -111,7 +111,9 @@ impl RemoteStore {
             lacks_conditions: Arc::default(),
         };
         let opened = store.client().map(drop);
-        opened.map_err(|failure| store.site.error("open", "", failure.with_kind(StoreErrorKind::Invalid)))?;
+        opened.map_err(|failure| {
+            store.site.error("open", "", failure.with_kind(super::StoreErrorKind::Invalid))
+        })?;
         Ok(store)
     }
 
