@@ -12,6 +12,7 @@ mod completions;
 mod dates;
 mod failure;
 mod info;
+mod level_args;
 mod output;
 mod plan;
 mod progress;

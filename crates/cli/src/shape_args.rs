@@ -5,6 +5,7 @@ use grid_introspect::rechunk::{Aimed, ChunkSpec, Options, Sel};
 use grid_introspect::{CodecSpec, DataType, Selection, ZarrFormat};
 
 use crate::failure::{Failure, Outcome};
+use crate::level_args::LevelArgs;
 
 pub(crate) const SPEC_HELP: &str = "\
 SPEC is 720,16,32, or by name time=-1,lat=16, or auto. -1 is the whole axis, and an axis that isn't named \
@@ -70,6 +71,9 @@ pub(crate) struct ShapeArgs {
     #[arg(long, value_name = "N", allow_negative_numbers = true, help_heading = "Shaping")]
     #[arg(value_parser = |text: &str| Aimed::parse(text, parse_bits))]
     keepbits: Vec<Aimed<u32>>,
+
+    #[command(flatten)]
+    pyramid: LevelArgs,
 }
 
 fn parse_format(text: &str) -> Result<ZarrFormat, &'static str> {
@@ -108,7 +112,12 @@ impl ShapeArgs {
     /// Whether any of them can make a copy's values differ from its source's.
     pub(crate) fn changes_values(&self) -> bool {
         let picks = self.select.is_some() || !self.sel.is_empty() || !self.transpose.is_empty();
-        picks || self.unpack || !self.astype.is_empty() || !self.keepbits.is_empty() || !self.codec.is_empty()
+        picks
+            || self.pyramid.levels.is_some()
+            || self.unpack
+            || !self.astype.is_empty()
+            || !self.keepbits.is_empty()
+            || !self.codec.is_empty()
     }
 
     /// The selection, the chunks and the shards of an array that is stored nowhere.
@@ -119,6 +128,7 @@ impl ShapeArgs {
         let converts = self.unpack || !self.astype.is_empty() || !self.keepbits.is_empty();
         if is_aimed
             || converts
+            || self.pyramid.levels.is_some()
             || !self.sel.is_empty()
             || !self.transpose.is_empty()
             || self.chunk_size.is_some()
@@ -137,7 +147,7 @@ impl ShapeArgs {
         general(&self.codec, "--codec")?;
         general(&self.astype, "--astype")?;
         general(&self.keepbits, "--keepbits")?;
-        let mut options = Options::default().unpack(self.unpack);
+        let mut options = self.pyramid.apply(Options::default()).unpack(self.unpack);
         options = options.transpose(self.transpose.iter().map(|name| name.trim()));
         options = self.zarr_format.into_iter().fold(options, Options::format);
         options = self.chunks.iter().cloned().fold(options, Options::chunks_for);

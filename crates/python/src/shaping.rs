@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use grid_introspect::DataType;
-use grid_introspect::rechunk::{Aimed, ChunkSpec, Options};
+use grid_introspect::rechunk::{Aimed, ChunkSpec, Levels, Options};
 use pyo3::prelude::*;
 
 use crate::convert::PerAxis;
@@ -22,6 +22,9 @@ pub(crate) struct Shaping {
     keepbits: ByVariable<String>,
     chunk_size: Option<u64>,
     whole_coords: Option<bool>,
+    levels: Option<String>,
+    downsample: Option<String>,
+    factors: Option<String>,
 }
 
 impl Shaping {
@@ -32,6 +35,20 @@ impl Shaping {
         options = self.sel.map(|text| text.parse()).transpose()?.into_iter().fold(options, Options::sel);
         options = parsed(self.astype, str::parse::<DataType>)?.into_iter().fold(options, Options::astype);
         options = parsed(self.keepbits, bits)?.into_iter().fold(options, Options::keepbits);
+        options = self
+            .levels
+            .map(|text| text.parse::<Levels>())
+            .transpose()?
+            .into_iter()
+            .fold(options, Options::levels);
+        options = self
+            .downsample
+            .map(|text| text.parse())
+            .transpose()?
+            .into_iter()
+            .fold(options, Options::downsample);
+        options =
+            self.factors.map(|text| text.parse()).transpose()?.into_iter().fold(options, Options::factors);
         options = self.chunk_size.into_iter().fold(options, Options::chunk_size);
         Ok(self.whole_coords.into_iter().fold(options, Options::whole_coords))
     }

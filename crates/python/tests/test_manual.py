@@ -56,7 +56,9 @@ def given(tmp_path_factory):
         today.to_zarr(store, consolidated=False)
 
     axes = [{"name": name, "type": "space"} for name in "zyx"]
-    scales = [{"version": "0.4", "axes": axes, "datasets": [{"path": "0"}, {"path": "1"}]}]
+    placed = [[{"type": "scale", "scale": [2.0, size, size]}] for size in (0.5, 1.0)]
+    datasets = [{"path": str(level), "coordinateTransformations": placed[level]} for level in range(2)]
+    scales = [{"version": "0.4", "axes": axes, "datasets": datasets}]
     image = zarr.create_group(folder / "image.zarr", zarr_format=2, attributes={"multiscales": scales})
     for level, edge in enumerate([64, 32]):
         image.create_array(str(level), data=np.ones((4, edge, edge), "u1"), chunks=(1, 64, 64))

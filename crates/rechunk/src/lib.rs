@@ -53,7 +53,9 @@ pub use error::{Error, Result};
 pub use job::{Job, Part, Progress, Report, Ticket};
 pub use plan::{Appended, DEFAULT_MAX_MEM, Plan, Step, Strategy};
 #[cfg(feature = "engine")]
-pub use spec::{Aimed, IfExists, Options, OtherFiles, Sel};
+pub use source::Downsample;
+#[cfg(feature = "engine")]
+pub use spec::{Aimed, Factors, IfExists, Levels, Options, OtherFiles, Sel};
 pub use spec::{AxisChunks, ChunkSpec};
 #[cfg(feature = "engine")]
 #[doc(hidden)]

@@ -22,6 +22,8 @@ mod encoding;
 mod error;
 #[doc(hidden)]
 pub mod fit;
+#[doc(hidden)]
+pub mod ome;
 mod time;
 
 pub use dataset::{Dataset, Role};

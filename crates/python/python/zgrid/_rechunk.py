@@ -19,7 +19,18 @@ from zgrid._place import Location, Place, find
 from zgrid._plan import Plan, Report
 from zgrid._progress import Meter, Progress
 from zgrid._session import ConflictDetector
-from zgrid._shaping import Bits, Codecs, Coords, Sel, Types, VariableChunks, shaping
+from zgrid._shaping import (
+    Bits,
+    Codecs,
+    Coords,
+    Downsample,
+    Factors,
+    Levels,
+    Sel,
+    Types,
+    VariableChunks,
+    shaping,
+)
 from zgrid._source import Names, Overlap, Prefixes, Source, find_source
 from zgrid._storage import Storage, StorageOptions
 from zgrid.errors import InvalidError, ReadOnlyError
@@ -51,6 +62,9 @@ def rechunk(
     keepbits: Bits | None = None,
     chunk_size: Size | None = None,
     coords: Coords | None = None,
+    levels: Levels | None = None,
+    downsample: Downsample | None = None,
+    factors: Factors | None = None,
     vars: Names = None,
     drop_vars: Names = None,
     concat: str | None = None,
@@ -102,6 +116,9 @@ def rechunk(
         chunk_size: What `"auto"` chunks aim at. Without `chunks`, it makes all of them `"auto"`.
         coords: `"whole"` stores each 1-D coordinate and its bounds as one chunk, as is the default with
             `chunk_size`. `"cut"` cuts them like the data.
+        levels: Builds a pyramid of so many levels, with level 0; `"auto"` goes on until one fits a chunk.
+        downsample: How levels are computed; by default with the mean, and for labels the mode.
+        factors: By how much each level shrinks, as in `{"y": 2, "x": 2}`; by default space is halved.
         vars: Only these variables, by path or glob, with their coordinates, bounds and grid mappings.
         drop_vars: Variables to leave out, by path or glob.
         concat: The dimension to join files along; by default the one along which they differ.
@@ -164,6 +181,9 @@ def rechunk(
             keepbits=keepbits,
             chunk_size=chunk_size,
             coords=coords,
+            levels=levels,
+            downsample=downsample,
+            factors=factors,
         ),
         max_mem=max_mem,
         max_scratch=max_scratch,
@@ -250,6 +270,9 @@ def plan(
     keepbits: Bits | None = None,
     chunk_size: Size | None = None,
     coords: Coords | None = None,
+    levels: Levels | None = None,
+    downsample: Downsample | None = None,
+    factors: Factors | None = None,
     vars: Names = None,
     drop_vars: Names = None,
     concat: str | None = None,
@@ -290,6 +313,9 @@ def plan(
             keepbits=keepbits,
             chunk_size=chunk_size,
             coords=coords,
+            levels=levels,
+            downsample=downsample,
+            factors=factors,
         ),
         max_mem=max_mem,
         max_scratch=max_scratch,

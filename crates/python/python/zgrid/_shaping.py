@@ -18,6 +18,9 @@ type Codecs = CodecChain | Mapping[str, CodecChain]
 type Types = DTypeLike | Mapping[str, DTypeLike]
 type Bits = SupportsIndex | Mapping[str, SupportsIndex]
 type Coords = Literal["whole", "cut"]
+type Levels = SupportsIndex | Literal["auto"]
+type Downsample = Literal["mean", "mode", "nearest", "max", "min"]
+type Factors = str | Mapping[str, SupportsIndex]
 #: Values, each with the variables that it is for; with none, it is for all.
 type Aimed[T] = list[tuple[list[str], T]]
 
@@ -31,6 +34,9 @@ def shaping(
     keepbits: Bits | None = None,
     chunk_size: Size | None = None,
     coords: Coords | None = None,
+    levels: Levels | None = None,
+    downsample: Downsample | None = None,
+    factors: Factors | None = None,
 ) -> dict[str, Any]:
     if coords not in (None, "whole", "cut"):
         raise InvalidError(f'coords is {coords!r}; give "whole" or "cut"')
@@ -43,6 +49,9 @@ def shaping(
         "keepbits": aimed(keepbits, _bits),
         "chunk_size": None if chunk_size is None else size(chunk_size, "chunk_size"),
         "whole_coords": None if coords is None else coords == "whole",
+        "levels": None if levels is None else str(levels),
+        "downsample": downsample,
+        "factors": None if factors is None else _factors(factors),
     }
 
 
@@ -65,6 +74,12 @@ def aimed_chunks(chunks: VariableChunks | None) -> Aimed[Spec]:
 
 def _bits(bits: Any) -> str:
     return bits if isinstance(bits, str) else str(integer(bits, "keepbits"))
+
+
+def _factors(factors: Factors) -> str:
+    if isinstance(factors, Mapping):
+        return ",".join(f"{name}={factor}" for name, factor in factors.items())
+    return str(factors)
 
 
 def _sel(sel: Sel) -> str:

@@ -82,7 +82,7 @@ impl Job {
         let problem = if part.stage >= plan.stages() {
             format!("there is no stage {}: the job has {}, numbered from 0", part.stage, plan.stages())
         } else if part.count > 1
-            && plan.scratch_bytes() > 0
+            && plan.strategy() == crate::Strategy::TwoPass
             && !self.scratch.is_shared
             && self.store.profile().requests > 0
         {
@@ -257,7 +257,17 @@ impl Job {
             Some(Member { nth, spec, stored, input: &plan.request.input, schedule: plan.schedule.as_ref()? })
         });
         let (members, checkpoints, seen) = (members.collect(), Checkpoints::load(claim)?, Mutex::default());
-        let run = Run { members, plan: &plan, claim, part, changed, checkpoints, meter, seen };
+        let run = Run {
+            members,
+            plan: &plan,
+            claim,
+            part,
+            changed,
+            checkpoints,
+            meter,
+            seen,
+            caches: &self.caches,
+        };
         let total = run.total();
 
         self.store.expect_sync();

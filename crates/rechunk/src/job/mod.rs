@@ -9,6 +9,7 @@ pub(crate) mod files;
 mod part;
 pub(crate) mod places;
 mod proof;
+mod pyramids;
 pub(crate) mod replace;
 mod report;
 mod run;
@@ -66,6 +67,7 @@ pub struct Job {
     /// Each array at its final place.
     stored: Vec<StoredArray>,
     scratch: ScratchPlace,
+    caches: pyramids::CacheRoom,
     /// Whether an old target can stay until the new one is complete.
     can_stage: bool,
     left_unfinished: AtomicBool,
@@ -109,6 +111,8 @@ impl Job {
 
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);
         let max_scratch = options.max_scratch.min(scratch.room());
+        let caches = pyramids::CacheRoom::new(&spec.arrays, &scratch, max_scratch);
+        let max_scratch = max_scratch - caches.bytes;
         let mut plan = Plan::new(spec.arrays.iter().zip(&stored).map(|(array, stored)| {
             let request = Request {
                 path: array.path.clone(),
@@ -116,7 +120,8 @@ impl Job {
                 selection: array.selection.clone(),
                 source: array.original.layout().clone(),
                 target: array.tail.as_ref().map_or(&array.target, |tail| &tail.whole).layout().clone(),
-                input: costs::plan_input(array, stored, scratch.store.profile(), threads),
+                input: caches
+                    .describe(array, costs::plan_input(array, stored, scratch.store.profile(), threads)),
                 views: costs::views(array),
                 max_mem: options.max_mem,
                 max_scratch,
@@ -161,6 +166,7 @@ impl Job {
             append,
             stored,
             scratch,
+            caches,
             can_stage,
             left_unfinished,
         })

@@ -11,10 +11,11 @@ use super::arrays::side_by_side;
 use super::checkpoints::{Checkpoints, Running};
 use super::done::Done;
 use super::part::Part;
+use super::pyramids::{CacheRoom, Turns};
 use super::supervise::CHECKPOINTS;
 use crate::exec::{Stage, Transfer, chunk_limit};
 use crate::meter::Meter;
-use crate::plan::{ChunkSet, Load, Plan, PlanInput, Schedule};
+use crate::plan::{ChunkSet, Plan, PlanInput, Schedule};
 use crate::scratch::{Scratch, ScratchPlace};
 use crate::source::{Inventory, Opening, SourceReader};
 use crate::spec::ArraySpec;
@@ -42,6 +43,7 @@ pub(super) struct Run<'a> {
     pub(super) changed: &'a [Option<Arc<ChunkSet>>],
     pub(super) checkpoints: Checkpoints<'a>,
     pub(super) meter: &'a Meter,
+    pub(super) caches: &'a CacheRoom,
     /// The version of each array's source that this run has read, and what it found there.
     pub(super) seen: Mutex<BTreeMap<usize, (u64, Inventory)>>,
 }
@@ -75,8 +77,10 @@ impl Run<'_> {
         let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
         let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
         let members = members.iter().filter(|member| !self.stages(member).is_empty());
-        let loads = members.map(|member| (member, Load::of(member.input, member.schedule)));
-        side_by_side(loads, room, self.meter, |member| self.write_array(member, has_leftovers, cores.clone()))
+        let turns = Turns::of(members);
+        side_by_side(turns.iter().map(|turns| (turns, turns.load())), room, self.meter, |turns| {
+            turns.run(self.caches, |member| self.write_array(member, has_leftovers, cores.clone()))
+        })
     }
 
     pub(super) fn opening(&self, member: &Member<'_>) -> Opening {

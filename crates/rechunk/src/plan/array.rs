@@ -85,6 +85,10 @@ impl ArrayPlan {
         let limit = text::bytes(*max_mem);
         match self.strategy() {
             Strategy::Copy => "the chunks and their codecs stay the same, so they move undecoded".into(),
+            Strategy::OnePass if input.is_level && input.level_reads > 0 => {
+                "the level above it has no room in scratch, so it is computed from the source again".into()
+            }
+            Strategy::OnePass if input.is_level => "it is computed from the level above it".into(),
             Strategy::OnePass if schedule.reads == input.source_chunks() => {
                 format!("the unfinished target chunks fit in {limit}, so each source chunk is read once")
             }

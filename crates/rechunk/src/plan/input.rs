@@ -75,6 +75,11 @@ pub(crate) struct PlanInput {
     pub(crate) threads: usize,
     /// Workers worth having in reserve for a slow local disk.
     pub(crate) reserve_workers: usize,
+    /// Whether it is computed from a finer level, so that its own reads are none of the source.
+    pub(crate) is_level: bool,
+    /// Source chunks that are read for levels, and the scratch in which the job's levels wait.
+    pub(crate) level_reads: u128,
+    pub(crate) cache_bytes: u64,
 }
 
 impl PlanInput {
@@ -107,6 +112,9 @@ impl PlanInput {
             cores: 1,
             threads: 1,
             reserve_workers: 0,
+            is_level: false,
+            level_reads: 0,
+            cache_bytes: 0,
         };
         input.read.per_chunk = input.bytes_of(&input.source);
         input

@@ -133,12 +133,17 @@ impl Plan {
 
     /// Source chunks read, each as often as it is. Under shards these are the inner chunks.
     pub fn source_reads(&self) -> u128 {
-        sum(self.schedules().map(|schedule| schedule.reads))
+        let copied = self.arrays.iter().filter(|array| !array.request.input.is_level);
+        let reads = copied.filter_map(|array| Some(array.schedule.as_ref()?.reads));
+        sum(reads.chain(self.requests().map(|request| request.input.level_reads)))
     }
 
     /// The source chunks that the selection touches, which any plan must read.
     pub fn least_reads(&self) -> u128 {
-        sum(self.requests().map(|request| request.input.source_chunks()))
+        sum(self
+            .requests()
+            .filter(|request| !request.input.is_level)
+            .map(|request| request.input.source_chunks()))
     }
 
     /// Objects stored in the target: chunks, or shards. Those of nothing but fill are left out at run time.
@@ -170,7 +175,8 @@ impl Plan {
 
     /// The most values that are in scratch at once. Checksums and indexes may add a few bytes in a thousand.
     pub fn scratch_bytes(&self) -> u128 {
-        self.schedules().map(|schedule| schedule.scratch_bytes).max().unwrap_or(0)
+        let levels = self.requests().map(|request| request.input.cache_bytes).max().unwrap_or(0);
+        self.schedules().map(|schedule| schedule.scratch_bytes).max().unwrap_or(0) + u128::from(levels)
     }
 
     /// The most threads that compute at once. A tight limit allows fewer than were asked for.

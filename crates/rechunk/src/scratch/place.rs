@@ -45,9 +45,14 @@ impl ScratchPlace {
         self.store.free_space().map_or(u64::MAX, share)
     }
 
+    /// Its folder, if it is a local one.
+    pub(crate) fn local_folder(&self) -> Option<String> {
+        local_folder(&*self.store, "")
+    }
+
     /// The local folder that holds the folders of jobs, unless they are in their targets.
     pub(crate) fn parent(&self) -> Option<String> {
-        local_folder(&*self.store, "").filter(|_| !self.is_in_target)
+        self.local_folder().filter(|_| !self.is_in_target)
     }
 
     /// The name of a job's folder.

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use glob::{MatchOptions, Pattern};
+use zarr_array::documents::ancestors;
 use zarr_array::store::join_key;
 use zarr_meta::text;
 
@@ -108,6 +109,7 @@ impl Dataset {
         let chosen = variables.choose(&self.nodes.keys().map(String::as_str).collect(), &readable, &place)?;
         self.warnings.extend(chosen.unmatched.iter().map(|name| nothing_to_drop(&place, name)));
         self.nodes.retain(|path, _| chosen.paths.contains(path));
+        self.list_only_what_is_left();
         // A summary would still list what is left out.
         for node in self.nodes.values_mut() {
             if let Ok(SourceNode::Group(group)) = node
@@ -117,6 +119,18 @@ impl Dataset {
             }
         }
         Ok(self)
+    }
+
+    /// Makes OME-Zarr's plates, wells and images list just the nodes that there are.
+    fn list_only_what_is_left(&mut self) {
+        let arrays = self.nodes.iter().filter(|(_, node)| !matches!(node, Ok(SourceNode::Group(_))));
+        let holders = arrays.flat_map(|(path, _)| ancestors(path).map(|(above, _)| above).chain([&**path]));
+        let filled: BTreeSet<String> = holders.map(str::to_owned).collect();
+        for (path, node) in &mut self.nodes {
+            if let Ok(SourceNode::Group(group)) = node {
+                zarr_dataset::ome::list_only(path, group.attributes_mut(), |path| filled.contains(path));
+            }
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use zarr_meta::{ArrayMetadata, ChunkLayout, CodecSpec, NodeMetadata, Region};
 
 use super::Tail;
+use super::levels::LevelOf;
 use super::steps::Steps;
 use crate::source::ArraySource;
 
@@ -46,6 +47,8 @@ pub(crate) struct ArraySpec {
     pub(crate) is_derived: bool,
     /// In an append, where the target lies in the stored array.
     pub(crate) tail: Option<Tail>,
+    /// Set in a pyramid that the job builds.
+    pub(crate) level: Option<LevelOf>,
 }
 
 impl ArraySpec {

@@ -1,12 +1,118 @@
-//! What a rechunk can't do for an OME-Zarr image.
+//! Cropping OME-Zarr images, and what a rechunk can't do for them.
 
 use std::collections::HashMap;
+use std::convert::Infallible;
+use std::ops::Range;
 
+use zarr_array::documents::{OME_XML, has_ome_xml};
 use zarr_array::store::join_key;
-use zarr_meta::ZarrFormat;
+use zarr_dataset::ome::{Images, Positions};
+use zarr_dataset::{Dataset, Value};
+use zarr_meta::{DataType, Region, ZarrFormat, text};
 
 use super::array::{ArraySpec, Nodes};
+use super::labels::{self, Kind};
+use super::picks::{Picker, Picks};
+use super::sel::Term;
+use crate::Result;
 use crate::source::Origin;
+
+/// Positions that are searched at a time.
+const BLOCK: u64 = 1 << 16;
+
+/// What is copied of each level of each image, by path. Only the finest is picked from, and the others follow.
+pub(super) fn picks(
+    images: &Images,
+    dataset: &Dataset<'_>,
+    picker: &mut Picker<'_>,
+) -> Result<HashMap<String, Picks>> {
+    let mut lists = HashMap::new();
+    let boxes = images.boxes(|finest| {
+        let Some(array) = dataset.array(finest) else { return Ok(Region::whole(&[])) };
+        let picks = picker.picks(finest, array)?;
+        let named = picks
+            .lists
+            .into_iter()
+            .map(|(axis, runs)| (array.dimension_names()[axis], array.shape()[axis], runs));
+        lists.insert(finest.to_owned(), Vec::from_iter(named));
+        Ok::<_, crate::Error>(picks.region)
+    })?;
+    let mut all = HashMap::new();
+    for image in images.all() {
+        let picked = image.labelled.map_or(image, |labelled| &images.all()[labelled]).finest();
+        for path in image.coarser().chain([image.finest()]) {
+            let Some(array) = dataset.array(path) else { continue };
+            // Only channels are listed, and labels may have one for all of them.
+            let own = lists.get(picked).into_iter().flatten().filter_map(|(name, length, runs)| {
+                let axis = array.dimension_names().iter().position(|own| own == name)?;
+                (array.shape()[axis] == *length).then(|| (axis, runs.clone()))
+            });
+            all.insert(path.to_owned(), Picks { region: boxes[path].clone(), lists: own.collect() });
+        }
+    }
+    Ok(all)
+}
+
+/// The pixels whose centres, or the channels whose labels, some terms pick along an axis of this length.
+pub(super) fn runs(positions: &Positions, length: u64, terms: &[Term]) -> Result<Vec<Range<u64>>, String> {
+    let (first, step, unit) = match positions {
+        Positions::Regular { first, step, unit } => (first, step, unit),
+        Positions::Names(names) => {
+            let names =
+                Vec::from_iter(names.iter().map(|name| name.clone().map_or(Value::Missing, Value::Text)));
+            let known = Vec::from_iter(names.iter().map(Value::to_string)).join(", ");
+            let Ok(runs) = labels::find(terms, &Kind::Text, [Ok::<_, Infallible>(names)].into_iter());
+            return runs.map_err(|problem| format!("{problem}. The channels are {known}"));
+        }
+    };
+    // Twelve digits make 3 × 0.1 the 0.3 that a user types.
+    let centre = |pixel: u64| {
+        format!("{:.11e}", first + pixel as f64 * step).parse().map_or(Value::Missing, Value::Float)
+    };
+    let block = |start: u64| Ok::<_, Infallible>((start..length.min(start + BLOCK)).map(centre).collect());
+    let blocks = (0..length).step_by(BLOCK as usize).map(block);
+    let Ok(runs) = labels::find(terms, &Kind::Number(DataType::Float64), blocks);
+    let runs = runs.map_err(|problem| match unit {
+        Some(unit) => format!("whose unit is {}, {problem}", text::escape(unit)),
+        None => problem,
+    })?;
+    if runs.len() > 1 {
+        return Err("an image's pixels lie at even steps; pick one range of them, as FROM..TO".into());
+    }
+    Ok(runs)
+}
+
+/// Makes the metadata of images follow the boxes of their levels, and warns of what can't.
+pub(super) fn follow_selection(nodes: &mut Nodes, arrays: &[ArraySpec], origin: &dyn Origin) -> Vec<String> {
+    let images = Images::new(nodes);
+    let is_cut = |array: &ArraySpec| {
+        array.selection != Region::whole(array.original.shape()) || !array.steps.lists.is_empty()
+    };
+    if !arrays.iter().any(|array| is_cut(array) && images.has_level(&array.path)) {
+        return Vec::new();
+    }
+    let by_path: HashMap<_, _> = arrays.iter().map(|array| (array.path.as_str(), array)).collect();
+    let mut misplaced = None;
+    for image in images.all() {
+        let Ok(group) = nodes.binary_search_by(|(path, _)| path.cmp(&image.group)) else { continue };
+        let channels = by_path[image.finest()].steps.lists.first().map(|(_, runs)| &runs[..]);
+        if !image.follow(nodes[group].1.attributes_mut(), |level| &by_path[level].selection, channels) {
+            misplaced.get_or_insert(&image.group);
+        }
+    }
+    let misplaced = misplaced.map(|group| {
+        format!(
+            "{} isn't placed by a scale and a translation, as in OME-Zarr 0.4 and 0.5, so the crop is placed where \
+             the whole image started; correct that in the copy",
+            origin.describe(group)
+        )
+    });
+    let described = nodes.iter().find(|(_, node)| has_ome_xml(node.attributes())).map(|(path, _)| {
+        let document = origin.describe(&join_key(path, OME_XML));
+        format!("{document} is copied as it is, with the sizes and channels of the whole images; correct it in the copy")
+    });
+    misplaced.into_iter().chain(described).collect()
+}
 
 pub(super) fn warnings(origin: &dyn Origin, nodes: &Nodes, arrays: &[ArraySpec]) -> Vec<String> {
     let old_image = unconverted_image(nodes, arrays).map(|path| {
@@ -15,7 +121,7 @@ pub(super) fn warnings(origin: &dyn Origin, nodes: &Nodes, arrays: &[ArraySpec])
             origin.describe(path)
         )
     });
-    let pyramid = unevenly_selected(arrays).map(|name| {
+    let pyramid = unevenly_selected(nodes, arrays).map(|name| {
         format!(
             "the dimension {name:?} has several lengths, as in a pyramid, and the same indices are selected in \
              each; to cut them in proportion, copy each array by itself"
@@ -37,10 +143,10 @@ fn unconverted_image<'a>(nodes: &'a Nodes, arrays: &[ArraySpec]) -> Option<&'a s
     })
 }
 
-/// A dimension that the selection cuts, and whose length differs between arrays.
-fn unevenly_selected(arrays: &[ArraySpec]) -> Option<&str> {
-    let mut seen = HashMap::new();
-    for array in arrays {
+/// A dimension that the selection cuts, and whose length differs between arrays that are no levels of an image.
+fn unevenly_selected<'a>(nodes: &Nodes, arrays: &'a [ArraySpec]) -> Option<&'a str> {
+    let (images, mut seen) = (Images::new(nodes), HashMap::new());
+    for array in arrays.iter().filter(|array| !images.has_level(&array.path)) {
         let axes = array.original.dimension_names().into_iter().zip(array.original.shape());
         for ((name, &length), side) in axes.zip(array.selection.iter()) {
             let Some(name) = name else { continue };

@@ -12,6 +12,8 @@ mod images;
 mod labels;
 mod layout;
 #[cfg(feature = "engine")]
+mod levels;
+#[cfg(feature = "engine")]
 mod meaning;
 #[cfg(feature = "engine")]
 mod nodes;
@@ -20,6 +22,8 @@ mod options;
 mod parse;
 #[cfg(feature = "engine")]
 mod picks;
+#[cfg(feature = "engine")]
+mod pyramid;
 #[cfg(feature = "engine")]
 mod result;
 #[cfg(feature = "engine")]
@@ -45,6 +49,8 @@ pub use guess::guess_chunk_shape;
 #[cfg(test)]
 use layout::{target_layout, target_layouts};
 #[cfg(feature = "engine")]
+pub use pyramid::{Factors, Levels};
+#[cfg(feature = "engine")]
 pub use {
     aimed::Aimed,
     options::{IfExists, Options, OtherFiles},
@@ -53,6 +59,7 @@ pub use {
 #[cfg(feature = "engine")]
 pub(crate) use {
     array::{ArraySpec, Nodes},
+    levels::LevelOf,
     nodes::Spec,
     tail::Tail,
 };

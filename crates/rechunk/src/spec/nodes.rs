@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use zarr_codecs::Chain;
 use zarr_dataset::copy::Changes;
+use zarr_dataset::ome::Images;
 use zarr_meta::{
     ArrayMetadata, ChunkKeyEncoding, ChunkLayout, CodecSpec, IndexLocation, NodeMetadata, Region, ZarrFormat,
     adapt_ome,
@@ -15,7 +16,7 @@ use super::options::Options;
 use super::picks::{self, Picker, Picks};
 use super::shaping::Shaper;
 use super::steps::Steps;
-use super::{images, meaning};
+use super::{images, levels, meaning};
 use crate::source::{Origin, SourceNode};
 use crate::{Error, Result};
 
@@ -50,6 +51,8 @@ impl Spec {
                 *node = group.into();
             }
         }
+        changes.warnings.extend(images::follow_selection(&mut nodes, &arrays, origin));
+        levels::build(&mut nodes, &mut arrays, origin, options)?;
         let nodes = target_nodes(nodes, &arrays, options.format, consolidates);
         let mut warnings = images::warnings(origin, &nodes, &arrays);
         warnings.append(&mut changes.warnings);
@@ -71,7 +74,7 @@ fn array_specs(
         }
     }
     let dataset = zarr_dataset::Dataset::new(arrays).with_groups(groups);
-    let (drafts, warnings) = drafts(&dataset, sources, origin, options)?;
+    let (drafts, warnings) = drafts(&dataset, &Images::new(nodes), sources, origin, options)?;
     let mut changes = meaning::changes(nodes, &drafts, sources, origin);
     changes.warnings.extend(warnings);
     let sources = sources.values().filter_map(|node| match node {
@@ -104,6 +107,7 @@ fn array_specs(
             checks_values: is_lossy && asked.is_none(),
             is_derived: false,
             tail: None,
+            level: None,
         });
     }
     Ok((specs, changes))
@@ -112,15 +116,18 @@ fn array_specs(
 /// Decides the values and the layout of each array, and gives the warnings that go with that.
 fn drafts<'a>(
     dataset: &'a zarr_dataset::Dataset<'a>,
+    images: &Images,
     sources: &'a BTreeMap<String, SourceNode>,
     origin: &'a dyn Origin,
     options: &'a Options,
 ) -> Result<(Vec<Draft<'a>>, Vec<String>)> {
-    let mut picker = Picker::new(dataset, sources, origin, options)?;
+    let mut picker = Picker::new(dataset, images, sources, origin, options)?;
+    let mut levels = images::picks(images, dataset, &mut picker)?;
     let mut shaper = Shaper::new(dataset, origin, options)?;
     let mut drafts = Vec::new();
     for (path, original) in dataset.arrays() {
-        let Picks { region: selection, lists } = picker.picks(path, original)?;
+        let Picks { region: selection, lists } =
+            levels.remove(path).map_or_else(|| picker.picks(path, original), Ok)?;
         let steps = Steps {
             lists,
             conversions: shaper.conversions(path, original)?,

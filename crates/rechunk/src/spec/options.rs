@@ -7,6 +7,7 @@ use zarr_array::store::Store;
 use zarr_meta::{CodecSpec, ZarrFormat};
 
 use super::ChunkSpec;
+use super::pyramid::PyramidOptions;
 use super::shaping::Shaping;
 use crate::plan::DEFAULT_MAX_MEM;
 
@@ -61,6 +62,7 @@ pub struct Options {
     pub(crate) format: ZarrFormat,
     pub(crate) selection: Selection,
     pub(super) shaping: Shaping,
+    pub(crate) pyramid: PyramidOptions,
     pub(crate) max_mem: u64,
     pub(crate) max_scratch: u64,
     pub(crate) threads: Option<usize>,
@@ -80,6 +82,7 @@ impl Default for Options {
             format: ZarrFormat::V3,
             selection: Selection::all(),
             shaping: Shaping::default(),
+            pyramid: PyramidOptions::default(),
             max_mem: DEFAULT_MAX_MEM,
             max_scratch: u64::MAX,
             threads: None,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use zarr_array::Selection;
+use zarr_dataset::ome::Images;
 use zarr_dataset::{Dataset, Encoding};
 use zarr_meta::{ArrayMetadata, Region, text};
 
@@ -11,7 +12,7 @@ use super::labels::{self, Kind};
 use super::meaning::{self, Sources};
 use super::options::Options;
 use super::sel::Term;
-use super::values;
+use super::{images, values};
 use crate::source::Origin;
 use crate::{Error, Result};
 
@@ -25,6 +26,7 @@ pub(super) struct Picks {
 
 pub(super) struct Picker<'a> {
     dataset: &'a Dataset<'a>,
+    images: &'a Images,
     sources: &'a Sources,
     origin: &'a dyn Origin,
     options: &'a Options,
@@ -36,6 +38,7 @@ pub(super) struct Picker<'a> {
 impl<'a> Picker<'a> {
     pub(super) fn new(
         dataset: &'a Dataset<'a>,
+        images: &'a Images,
         sources: &'a Sources,
         origin: &'a dyn Origin,
         options: &'a Options,
@@ -57,7 +60,7 @@ impl<'a> Picker<'a> {
                 return problem(format!("the --sel names {name:?} twice; join its labels with +"));
             }
         }
-        Ok(Self { dataset, sources, origin, options, is_group, found: BTreeMap::new() })
+        Ok(Self { dataset, images, sources, origin, options, is_group, found: BTreeMap::new() })
     }
 
     pub(super) fn picks(&mut self, path: &str, array: &ArrayMetadata) -> Result<Picks> {
@@ -89,6 +92,10 @@ impl<'a> Picker<'a> {
         terms: &[Term],
     ) -> Result<Vec<Range<u64>>> {
         let place = self.origin.describe(path);
+        if let Some(positions) = self.images.positions(path, dimension) {
+            let runs = images::runs(&positions, length, terms);
+            return runs.map_err(|problem| Error::Invalid(format!("{place}: on {dimension:?}, {problem}")));
+        }
         let index = self.dataset.index(path, dimension);
         let Some((index, source)) =
             index.and_then(|index| Some((index, meaning::array(self.sources, index)?)))

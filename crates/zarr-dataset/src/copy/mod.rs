@@ -9,4 +9,5 @@ mod variants;
 pub use changes::{Changes, Request};
 pub use crop::Crop;
 pub use lossy::{Spared, without_harm};
+pub use raster::keys_in as placing_keys;
 pub use variants::{RegionIndex, VariantArrays};

@@ -92,7 +92,7 @@ impl Affine {
 }
 
 /// The attributes among these that a selection may put out of date.
-pub(super) fn keys_in(attributes: &Attributes) -> Vec<&'static str> {
+pub fn keys_in(attributes: &Attributes) -> Vec<&'static str> {
     // A plain `transform` could be anything, but rasterio's comes with a `crs`.
     let is_there =
         |key: &&str| attributes.contains_key(*key) && (*key != "transform" || attributes.contains_key("crs"));
