@@ -54,7 +54,7 @@ impl Note {
     pub(super) fn parse(text: &str, place: String) -> Result<(Record, Vec<Marker>)> {
         // A note that can't be read is reported as a damaged record.
         let note = serde_json::from_str(text).unwrap_or(Self { record: String::new(), markers: Vec::new() });
-        let markers = note.markers.iter().filter_map(|name| Marker::parse(name)).collect();
+        let markers = note.markers.iter().filter_map(|name| Marker::parse(name, None)).collect();
         Ok((Record::from_ticket(&note.record, place)?, markers))
     }
 }
