@@ -12,13 +12,14 @@ use crate::shell::{Result, Temporary, command, root, run, target};
 use crate::{package, python};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "zarr-meta",
     "zarr-dataset",
     "zarr-codecs",
     "zarr-array",
     "zarr-refs",
     "zarr-manifest",
+    "zarr-icechunk",
     "rechunk",
     "grid-introspect",
 ];

@@ -61,7 +61,7 @@ pub(crate) struct ChoiceArgs {
     #[arg(long, value_name = "first|last", help_heading = "Source")]
     overlap: Option<OverlapRule>,
 
-    /// Follow references and external links that lead under this folder or URL; may be repeated
+    /// Follow references, virtual chunks and external links that lead under this folder or URL; may be repeated
     #[arg(long, value_name = "URL", help_heading = "Source")]
     pub(crate) allow_prefix: Vec<String>,
 }
@@ -90,6 +90,19 @@ impl ChoiceArgs {
     /// Whether it takes only some variables, or joins files.
     pub(crate) fn is_choosing(&self) -> bool {
         !self.vars.is_empty() || !self.drop_vars.is_empty() || self.concat.is_some() || self.overlap.is_some()
+    }
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct KindArgs {
+    /// Make DST an Icechunk repository; one that exists is recognised without this
+    #[arg(long, value_name = "KIND", value_parser = ["icechunk"], help_heading = "Target")]
+    to: Option<String>,
+}
+
+impl KindArgs {
+    pub(crate) fn apply(&self, target: Location) -> Location {
+        if self.to.is_some() { target.with_new_icechunk() } else { target }
     }
 }
 

@@ -91,7 +91,9 @@ pub(crate) fn run(args: Args) -> Outcome {
     output::warn(known);
     let cure = match part {
         Some(_) => "This part is unfinished, and may be run again.",
-        None if args.update || args.finish || args.job.append.is_some() => "To go on, run the same command.",
+        None if args.update || args.finish || args.job.append.is_some() || rechunk.writes_icechunk() => {
+            "To go on, run the same command."
+        }
         None => "The target is unfinished. To go on, run the same command with --resume.",
     };
     let watch = Watch::start(cure)?;
@@ -117,7 +119,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     output::warn(report.plan.warnings().iter().filter(|warning| !known.contains(warning)));
     if args.job.json {
         let mut object = report.to_json();
-        object["snapshot_id"] = rechunk.snapshot().map(|id| id.to_string()).into();
+        object["snapshot_id"] = rechunk.committed().map(|(id, _)| id).into();
         return output::print_json(&object);
     }
     output::print(match (args.part, args.stage) {
@@ -132,8 +134,9 @@ pub(crate) fn run(args: Args) -> Outcome {
         _ if args.update => format!("Updated in {:.2} s: {}", report.elapsed.as_secs_f64(), counts(&report)),
         _ => summary(&report),
     })?;
-    let committed = rechunk.snapshot().zip(rechunk.session().and_then(|session| session.branch()));
-    committed.map_or(Ok(()), |(id, branch)| output::print(format_args!("Committed {id} to {branch}")))
+    rechunk
+        .committed()
+        .map_or(Ok(()), |(id, branch)| output::print(format_args!("Committed {id} to {branch}")))
 }
 
 /// Whether a job failed because what it read has changed.

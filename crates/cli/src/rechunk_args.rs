@@ -6,7 +6,7 @@ use grid_introspect::Location;
 use grid_introspect::meta::text;
 use grid_introspect::rechunk::{ChunkSpec, Options, OtherFiles};
 
-use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
+use crate::arguments::{ChoiceArgs, KindArgs, SideArgs, SourceArgs};
 use crate::failure::{Failure, Outcome};
 use crate::shape_args::ShapeArgs;
 
@@ -22,6 +22,9 @@ pub(crate) struct JobArgs {
     /// What to do with files in the source that are not Zarr [default: leave them out, with a warning]
     #[arg(long, value_name = "copy|skip", help_heading = "Target")]
     other_files: Option<OtherFiles>,
+
+    #[command(flatten)]
+    kind: KindArgs,
 
     /// The hard limit on memory; the process itself takes up to 32 MiB more
     #[arg(long, value_name = "SIZE", default_value = "1GiB", value_parser = text::parse_bytes, help_heading = "Limits")]
@@ -74,7 +77,9 @@ impl JobArgs {
 
     pub(crate) fn target(&self, text: &str) -> Outcome<Location> {
         check_not_chunks(text)?;
-        self.sides.target(&self.shared.storage).location(text, self.to_ref.as_deref())
+        let target = self.sides.target(&self.shared.storage).location(text, self.to_ref.as_deref())?;
+        // An append reads the chunks that it extends, which may be virtual.
+        Ok(self.kind.apply(target).with_allowed_prefixes(&self.choices.allow_prefix))
     }
 
     pub(crate) fn options(&self) -> Outcome<Options> {

@@ -16,7 +16,7 @@
 //! | [`rechunk`] | `rechunk` | The planner and its engine |
 //!
 //! The feature `all` turns on every codec and kind of store. `cloud`, `zip`, `object-store` and `ndarray` each turn on
-//! a part. `icechunk` adds the import from Icechunk.
+//! a part. `icechunk` reads and imports Icechunk repositories, and `icechunk-write` also commits to them.
 //!
 //! # Write, ask and read
 //!
@@ -109,6 +109,8 @@
 mod error;
 mod finding;
 mod history;
+#[doc(hidden)]
+pub mod icechunk;
 mod journal;
 mod location;
 mod rechunking;

@@ -8,6 +8,8 @@ use zarr_array::Node;
 use zarr_array::store::{self, Store, StoreError, StoreOptions, join_key};
 use zarr_manifest::{MAIN_BRANCH, Repository, Session};
 
+use crate::icechunk::{self, Access};
+use crate::repo::refusal;
 use crate::source::Choices;
 use crate::{Error, Result};
 
@@ -24,6 +26,15 @@ pub struct Location {
     options: StoreOptions,
     reference: Option<String>,
     pub(crate) choices: Choices,
+    makes_icechunk: bool,
+}
+
+/// A repository that a location is, or lies in.
+struct Enclosing {
+    root: Arc<dyn Store>,
+    /// The way down from its root.
+    path: String,
+    is_icechunk: bool,
 }
 
 /// An opened [`Location`]. There need not be a node there yet.
@@ -59,6 +70,7 @@ impl Location {
             options: StoreOptions::default(),
             reference: None,
             choices: Choices::default(),
+            makes_icechunk: false,
         }
     }
 
@@ -83,6 +95,13 @@ impl Location {
         self
     }
 
+    /// As the target of a [`Rechunk`](crate::Rechunk), makes an Icechunk repository here, unless it is in one already.
+    #[must_use]
+    pub fn with_new_icechunk(mut self) -> Self {
+        self.makes_icechunk = true;
+        self
+    }
+
     /// The path or URL as it was given. A URL may hold credentials: for messages, use [`Store::describe`].
     pub fn as_str(&self) -> &str {
         &self.text
@@ -98,20 +117,47 @@ impl Location {
         self.reference.as_deref()
     }
 
-    /// Finds the store, and the node's path in it. In a repository the store is one snapshot, read-only.
+    /// Finds the store, and the node's path in it. In a repository, zgrid's or Icechunk's, the store is one
+    /// snapshot, read-only.
     ///
     /// # Errors
     /// If the location or an option is not valid, or the ref doesn't exist.
     pub fn resolve(&self) -> Result<Place> {
-        self.place(|repository, name| repository.readonly_session(name))
+        self.place(Access::Read)
     }
 
     /// As [`resolve`](Self::resolve), but in a repository the store is a writable session on the branch.
     ///
     /// # Errors
-    /// As `resolve`, and if the ref is not a branch.
+    /// As `resolve`; if the ref is not a branch; and in an Icechunk repository, which only
+    /// [`Rechunk::new`](crate::Rechunk::new) writes to.
     pub fn resolve_writable(&self) -> Result<Place> {
-        self.place(Repository::writable_session)
+        let place = self.resolve_target()?;
+        match icechunk::version_of(&*place.store) {
+            Some(version) => Err(not_ours(&*version.home)),
+            None => Ok(place),
+        }
+    }
+
+    /// As [`resolve_writable`](Self::resolve_writable), for a caller that also commits to Icechunk.
+    ///
+    /// # Errors
+    /// As `resolve`, and if the ref is not a branch.
+    #[doc(hidden)]
+    pub fn resolve_target(&self) -> Result<Place> {
+        self.place(if self.makes_icechunk { Access::Create } else { Access::Write })
+    }
+
+    /// Refuses a location in an Icechunk repository, for work that needs one of zgrid's.
+    ///
+    /// # Errors
+    /// If it is in one, or as [`resolve`](Self::resolve).
+    #[doc(hidden)]
+    pub fn check_not_icechunk(&self) -> Result<()> {
+        match self.enclosing(&store::open(&self.text, &self.options)?)? {
+            Some(found) if found.is_icechunk => Err(not_ours(&*found.root)),
+            _ => Ok(()),
+        }
     }
 
     /// Opens the array or the group that is there. Files, and a choice of variables, are shown as a read-only node in
@@ -130,58 +176,95 @@ impl Location {
         if let Some(plain) =
             plain.filter(|plain| plain.is_ok() || !matches!(self.enclosing(&store), Ok(Some(_))))
         {
-            if let Err(zarr_array::Error::NotFound { .. }) = plain {
-                crate::repo::check_not_icechunk(&*store)?;
-            }
             return Ok((plain?, None));
         }
         let Place { store, path, session } = self.resolve()?;
         Ok((Node::open(store, &path)?, session))
     }
 
-    /// The repository that it is, or lies in, with its path there; `None` in a plain store.
+    /// The repository that it is, or lies in, with its path there; `None` in a plain store or in Icechunk.
     ///
     /// # Errors
     /// If the location or an option is not valid, or the store fails.
     pub fn repository(&self) -> Result<Option<(Repository, String)>> {
         let found = self.enclosing(&store::open(&self.text, &self.options)?)?;
-        found.map(|(root, path)| Ok((Repository::open(root)?, path))).transpose()
+        let ours = found.filter(|found| !found.is_icechunk);
+        ours.map(|found| Ok((Repository::open(found.root)?, found.path))).transpose()
     }
 
-    fn place(&self, open: fn(&Repository, &str) -> zarr_manifest::Result<Session>) -> Result<Place> {
+    fn place(&self, access: Access) -> Result<Place> {
         let store = store::open(&self.text, &self.options)?;
-        match (self.enclosing(&store)?, self.reference()) {
-            (Some((root, path)), name) => {
-                let session = open(&Repository::open(root)?, name.unwrap_or(MAIN_BRANCH))?;
-                Ok(Place::in_session(session, &path))
+        let name = self.reference().unwrap_or(MAIN_BRANCH);
+        let in_icechunk = |root, path: &str, access| {
+            let session = icechunk::open(root, access, name, &self.choices.allowed_prefixes, &self.options)?;
+            Ok(Place::new(session, path))
+        };
+        let refuse = |problem: &str| Err(refusal(format!("{} {problem}", store.describe(""))));
+        match (self.enclosing(&store)?, access) {
+            (Some(Enclosing { root, path, is_icechunk: true }), Access::Read) => {
+                in_icechunk(root, &path, access)
             }
-            (None, Some(name)) => {
+            (Some(Enclosing { root, path, is_icechunk: true }), _) => {
+                // They would be read in place of what is committed.
+                if zarr_array::documents::format_at(&*store, "")?.is_some() {
+                    return refuse(
+                        "is plain Zarr in the folder of an Icechunk repository; move it out of there",
+                    );
+                }
+                in_icechunk(root, &path, Access::Write)
+            }
+            (Some(_), Access::Create) => {
+                refuse("is in one of zgrid's repositories; make Icechunk's outside it")
+            }
+            (Some(Enclosing { root, path, .. }), Access::Read) => {
+                Ok(Place::in_session(Repository::open(root)?.readonly_session(name)?, &path))
+            }
+            (Some(Enclosing { root, path, .. }), Access::Write) => {
+                Ok(Place::in_session(Repository::open(root)?.writable_session(name)?, &path))
+            }
+            (None, Access::Create) if name == MAIN_BRANCH => in_icechunk(Arc::clone(&store), "", access),
+            (None, _) if self.reference.is_some() => {
                 Err(Error::NotVersioned { place: store.describe(""), reference: name.into() })
             }
-            (None, None) => Ok(Place::new(store, "")),
+            (None, _) => Ok(Place::new(store, "")),
         }
     }
 
-    /// The root of the repository at or above this location's store, and the way down from it.
-    fn enclosing(&self, store: &Arc<dyn Store>) -> Result<Option<(Arc<dyn Store>, String)>> {
+    fn enclosing(&self, store: &Arc<dyn Store>) -> Result<Option<Enclosing>> {
         let (mut store, mut path, mut urls) = (Arc::clone(store), String::new(), web_parents(&self.text));
         // The user named this place, and knows nothing of the key that tells a repository.
-        let mut found = Repository::exists(&*store).map_err(|error| match error {
+        let mut found = repository_at(&*store).map_err(|error| match error {
             zarr_manifest::Error::Store(cause) => {
                 StoreError::new(cause.kind(), store.describe(""), cause.message()).with_cause(cause).into()
             }
             other => other,
         })?;
-        while !found {
+        while found.is_none() {
             let by_url =
                 urls.next().and_then(|(url, name)| Some((store::open(&url, &self.options).ok()?, name)));
             let Some((parent, name)) = by_url.or_else(|| store.parent()) else { return Ok(None) };
             // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
-            let Ok(exists) = Repository::exists(&*parent) else { return Ok(None) };
+            let Ok(exists) = repository_at(&*parent) else { return Ok(None) };
             (store, path, found) = (parent, join_key(&name, &path), exists);
         }
-        Ok(Some((store, path)))
+        Ok(found.map(|is_icechunk| Enclosing { root: store, path, is_icechunk }))
     }
+}
+
+/// Whether a repository lies at the root of `store`, and if so whether it is Icechunk's.
+fn repository_at(store: &dyn Store) -> zarr_manifest::Result<Option<bool>> {
+    if Repository::exists(store)? {
+        return Ok(Some(false));
+    }
+    Ok(icechunk::exists(store)?.then_some(true))
+}
+
+fn not_ours(icechunk: &dyn Store) -> Error {
+    refusal(format!(
+        "{} is an Icechunk repository; copy it into one of zgrid's with `zgrid repo import`, or write to it with \
+         `zgrid rechunk`",
+        icechunk.describe("")
+    ))
 }
 
 /// The folders above an HTTP URL on the same server, each with the name that was taken off. A store on a web

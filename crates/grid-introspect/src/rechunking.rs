@@ -8,6 +8,7 @@ use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
+use crate::icechunk::{self, PendingCommit};
 use crate::journal::JobJournal;
 use crate::repo::check_apart;
 use crate::{Error, Location, Place, Result, Source};
@@ -22,6 +23,7 @@ pub struct Rechunk {
     /// The target's session, and the message for its commit.
     commit: Option<(Session, String)>,
     committed: OnceLock<SnapshotId>,
+    icechunk: Option<PendingCommit>,
 }
 
 impl Rechunk {
@@ -32,8 +34,9 @@ impl Rechunk {
     pub fn new(source: &Location, target: &Location, options: Options) -> Result<Self> {
         target.check_target_of(source)?;
         // The target comes first: a commit between the two is then a conflict, and not overwritten.
-        let target = target.resolve_writable()?;
-        Self::of_source(source.open_source()?, target, options)
+        let target = target.resolve_target()?;
+        let icechunk = PendingCommit::of(&target, source)?;
+        Ok(Self { icechunk, ..Self::of_source(source.open_source()?, target, options)? })
     }
 
     /// As [`new`](Self::new), between places that are open. It [sets the memory](Session::set_memory) of
@@ -55,6 +58,7 @@ impl Rechunk {
         let reader = source.session().cloned();
         let options = reading(reader.as_ref(), options);
         let dataset = source.into_dataset()?;
+        let options = icechunk::prepare(&dataset, Some(&target), options)?;
         let (max_mem, scratch) = options.resources();
         for home in reader.iter().chain(&target.session).map(|session| session.repository().store()) {
             let mut plain = dataset.origin.places();
@@ -73,11 +77,10 @@ impl Rechunk {
             job.set_journal(Arc::new(journal));
         }
         let commit = target.session.map(|session| {
-            let verb = if job.plan().appended().is_some() { "Append" } else { "Rechunk" };
             let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));
-            (session, format!("{verb} {from}{version} to /{}", target.path))
+            (session, format!("{} {from}{version} to /{}", verb(&job), target.path))
         });
-        Ok(Self { job, commit, committed: OnceLock::new() })
+        Ok(Self { job, commit, committed: OnceLock::new(), icechunk: None })
     }
 
     /// The session of a target in a repository. Whoever runs the job in parts must commit it.
@@ -90,6 +93,20 @@ impl Rechunk {
         self.committed.get().copied()
     }
 
+    /// The id of the snapshot that a run has committed, and its branch, in a repository of zgrid's or of Icechunk's.
+    pub fn committed(&self) -> Option<(String, String)> {
+        match &self.icechunk {
+            Some(icechunk) => icechunk.committed(),
+            None => Some((self.snapshot()?.to_string(), self.session()?.branch()?.to_owned())),
+        }
+    }
+
+    /// Whether the target is in Icechunk, where a stopped job starts again.
+    #[doc(hidden)]
+    pub fn writes_icechunk(&self) -> bool {
+        self.icechunk.is_some()
+    }
+
     /// The plan for a new target in the working folder.
     ///
     /// # Errors
@@ -98,7 +115,9 @@ impl Rechunk {
         let target = Arc::new(crate::store::LocalStore::new("."));
         let source = source.open_source()?;
         let options = reading(source.session(), options);
-        Ok(Job::from_source(source.into_dataset()?, target, "", options)?.plan().clone())
+        let dataset = source.into_dataset()?;
+        let options = icechunk::prepare(&dataset, None, options)?;
+        Ok(Job::from_source(dataset, target, "", options)?.plan().clone())
     }
 
     /// The job, for its plan or to run it in parts.
@@ -153,6 +172,9 @@ impl Rechunk {
 
     /// Commits a target in a repository.
     fn concluded(&self, report: Report) -> Result<Report> {
+        if let Some(icechunk) = &self.icechunk {
+            icechunk.commit(verb(&self.job))?;
+        }
         if let Some((session, message)) = self.commit.as_ref().filter(|(session, _)| !session.is_fork()) {
             match session.commit(CommitOptions::new(message).rebase(true)) {
                 Err(zarr_manifest::Error::NoChanges) => {}
@@ -161,6 +183,11 @@ impl Rechunk {
         }
         Ok(report)
     }
+}
+
+/// The first word of a commit's message.
+fn verb(job: &Job) -> &'static str {
+    if job.plan().appended().is_some() { "Append" } else { "Rechunk" }
 }
 
 /// A session's chunk references count against the limit, and fewer of them cost only a little speed.

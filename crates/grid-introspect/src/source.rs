@@ -19,7 +19,7 @@ pub(crate) struct Choices {
     variables: Variables,
     concat: Option<String>,
     overlap: Option<OverlapRule>,
-    allowed_prefixes: Vec<String>,
+    pub(crate) allowed_prefixes: Vec<String>,
 }
 
 /// An opened source. It is not a stable API.
@@ -67,6 +67,7 @@ impl Source {
         match self {
             Self::Zarr(node, session, variables) => {
                 let mut dataset = Dataset::of_node(&node)?.keep(&variables)?;
+                dataset.history = crate::icechunk::history(&node, &dataset);
                 // With changes that aren't committed, a session is of no snapshot.
                 if let Some(session) = session.filter(|session| !session.has_uncommitted_changes()) {
                     dataset.history = Some(Arc::new(Snapshots { session, root: node.path().to_owned() }));
@@ -132,7 +133,7 @@ impl Location {
         self
     }
 
-    /// Follows references and external links that lead under these folders or URLs.
+    /// Follows references, Icechunk's virtual chunks and external links that lead under these folders or URLs.
     #[must_use]
     pub fn with_allowed_prefixes(mut self, prefixes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.choices.allowed_prefixes.extend(texts(prefixes));

@@ -10,6 +10,7 @@ mod callback;
 mod convert;
 mod error;
 mod foreign;
+mod icechunk;
 mod job;
 mod layout;
 mod planning;
@@ -32,6 +33,7 @@ mod _native {
     use crate::{
         array::Array,
         convert::{format_bytes, parse_bytes},
+        icechunk::Icechunk,
         job::{Job, Options, Plan},
         layout::Layout,
         planning::{

@@ -125,7 +125,7 @@ impl Place {
         let location = reference.into_iter().fold(location, Location::with_ref);
         let find = move || {
             if for_writing {
-                return location.resolve_writable();
+                return location.resolve_target();
             }
             // A server that forbids what it lacks can't say whether it holds a repository, but can serve a node.
             location.resolve().or_else(|error| {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use grid_introspect::meta::text;
 use grid_introspect::rechunk::{ChunkSpec, IfExists, Job, Options};
 use grid_introspect::repo::{self, CopyReport, MAIN_BRANCH, Repository};
-use grid_introspect::store::{self, Store};
-use grid_introspect::{Location, Node, Source};
+use grid_introspect::store::Store;
+use grid_introspect::{Location, Node, Source, icechunk};
 
 use super::commit;
 use crate::arguments::{ChoiceArgs, SideArgs, SourceArgs};
@@ -19,7 +19,7 @@ Examples:
   zgrid repo import forecast.icechunk s3://bucket/forecast.repo
 
 Zarr's chunks are copied as they are, files get the layout that `zgrid rechunk` gives by default, and the source is not changed. An Icechunk repository comes with all its \
-branches, tags and history, and needs a new repository.";
+branches, tags and history, and needs a new repository; with --ref, --vars or a path in it, one snapshot is copied.";
 
 /// Copy a Zarr array or group, netCDF or HDF5 files, or an Icechunk repository into a repository
 #[derive(Debug, clap::Args)]
@@ -63,6 +63,7 @@ impl Args {
         if let Some(found) = target.repository()? {
             return Ok(found);
         }
+        target.check_not_icechunk()?;
         let store = target.resolve()?.store;
         sources.iter().try_for_each(|(source, path)| repo::check_apart(&**source, path, &*store))?;
         Ok((Repository::open_or_create(store)?, String::new()))
@@ -78,11 +79,16 @@ pub(super) fn run(args: Args) -> Outcome {
         args.choices.apply(storage.location(first, args.source.reference.as_deref())?.with_files(more));
     args.repo()?.check_target_of(&location)?;
     let source = location.open_source();
-    if source.is_err() && more.is_empty() {
-        let store = store::open(first, &storage.options()?)?;
-        if repo::is_icechunk(&*store)? {
-            return from_icechunk(&args, store);
-        }
+    // A whole Icechunk repository comes with its history, even if its newest snapshot holds nothing.
+    let is_whole = more.is_empty() && location.reference().is_none() && !args.choices.is_choosing();
+    let is_plain = |source: &Source| source.whole_node().is_none_or(|node| !node.store().is_versioned());
+    if is_whole
+        && !source.as_ref().is_ok_and(is_plain)
+        && let Ok(place) = location.resolve()
+        && place.path.is_empty()
+        && let Some(version) = icechunk::version_of(&*place.store)
+    {
+        return from_icechunk(&args, version.home);
     }
     let source = source?;
     let Some(node) = source.whole_node() else { return from_dataset(args, source) };
@@ -117,18 +123,9 @@ fn from_dataset(args: Args, source: Source) -> Outcome {
 
 #[cfg(feature = "icechunk")]
 fn from_icechunk(args: &Args, source: Arc<dyn Store>) -> Outcome {
-    if args.choices.is_choosing() {
+    if args.overwrite || args.message.is_some() || args.to_ref != MAIN_BRANCH {
         return Err(Failure::usage(
-            "all of Icechunk's variables are imported; leave out the options that choose",
-        ));
-    }
-    if args.overwrite
-        || args.message.is_some()
-        || args.source.reference.is_some()
-        || args.to_ref != MAIN_BRANCH
-    {
-        return Err(Failure::usage(
-            "all of Icechunk's history is imported; leave out --overwrite, -m, --ref and --to-ref",
+            "all of Icechunk's history is imported; leave out --overwrite, -m and --to-ref, or name one snapshot with --ref",
         ));
     }
     let (repository, path) = args.target(&[(Arc::clone(&source), String::new())])?;

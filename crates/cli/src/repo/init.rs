@@ -21,6 +21,7 @@ pub(super) fn run(Args { repo }: Args) -> Outcome {
             "there is a repository at {place} already; choose a place outside it"
         )));
     }
+    repo.storage.location(&repo.location, None)?.check_not_icechunk()?;
     let repository = Repository::create(repo.store()?)?;
     output::print(format_args!("Made a repository at {}", repository.store().describe("")))
 }

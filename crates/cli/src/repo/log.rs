@@ -2,11 +2,12 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use grid_introspect::icechunk::{self, LogEntry};
 use grid_introspect::meta::json::{Value, json};
-use grid_introspect::repo::{MAIN_BRANCH, SnapshotInfo};
+use grid_introspect::repo::{MAIN_BRANCH, Repository, SnapshotInfo};
 
 use super::RepoArgs;
-use crate::failure::Outcome;
+use crate::failure::{Failure, Outcome};
 use crate::output;
 use crate::table::Table;
 
@@ -33,31 +34,49 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Outcome {
-    let repository = args.repo.open()?;
-    let history = repository.ancestry(args.reference.as_str())?.take(args.limit.unwrap_or(usize::MAX));
-    let history = history.collect::<Result<Vec<_>, _>>()?;
-    let mut names = std::collections::HashMap::<_, Vec<_>>::new();
-    for (name, id) in repository.branches()?.into_iter().chain(repository.tags()?) {
-        names.entry(id).or_default().push(name);
-    }
-    let refs = |info: &SnapshotInfo| names.get(&info.id).cloned().unwrap_or_default();
+    let limit = args.limit.unwrap_or(usize::MAX);
+    let history = match args.repo.in_icechunk(&args.reference, &[])? {
+        Some(place) if !place.path.is_empty() => {
+            return Err(Failure::error(format_args!(
+                "this command takes a whole repository; name it without {:?}",
+                place.path
+            )));
+        }
+        Some(place) => icechunk::log(&*place.store, limit)?.into_iter().map(|entry| (entry, false)).collect(),
+        None => own_history(&args.repo.open()?, &args.reference, limit)?,
+    };
     if args.json {
-        let object = |info: &SnapshotInfo| {
+        let object = |(entry, is_expired): &(LogEntry, bool)| {
             json!({
-                "id": info.id.to_string(), "parent_id": info.parent.map(|id| id.to_string()), "written_at": utc(info.time),
-                "message": info.message, "metadata": info.metadata, "refs": refs(info), "is_expired": info.is_expired,
+                "id": entry.id, "parent_id": entry.parent, "written_at": utc(entry.time),
+                "message": entry.message, "metadata": entry.metadata, "refs": entry.refs, "is_expired": is_expired,
             })
         };
         return output::print_json(&history.iter().map(object).collect::<Value>());
     }
     let mut table = Table::default();
-    for info in &history {
-        let notes = if info.is_expired { "expired".to_owned() } else { refs(info).join(", ") };
-        let subject = info.message.lines().next().unwrap_or_default();
+    for (entry, is_expired) in history {
+        let notes = if is_expired { "expired".to_owned() } else { entry.refs.join(", ") };
+        let subject = entry.message.lines().next().unwrap_or_default();
         let subject = if notes.is_empty() { subject.to_owned() } else { format!("{subject} ({notes})") };
-        table.row([info.id.to_string(), utc(info.time), subject]);
+        table.row([entry.id, utc(entry.time), subject]);
     }
     output::print(table)
+}
+
+/// Each commit, and whether it has expired.
+fn own_history(repository: &Repository, reference: &str, limit: usize) -> Outcome<Vec<(LogEntry, bool)>> {
+    let history = repository.ancestry(reference)?.take(limit).collect::<Result<Vec<_>, _>>()?;
+    let mut names = std::collections::HashMap::<_, Vec<_>>::new();
+    for (name, id) in repository.branches()?.into_iter().chain(repository.tags()?) {
+        names.entry(id).or_default().push(name);
+    }
+    let entry = |info: SnapshotInfo| {
+        let SnapshotInfo { id, parent, time, message, metadata, is_expired, .. } = info;
+        let (refs, parent) = (names.remove(&id).unwrap_or_default(), parent.map(|id| id.to_string()));
+        (LogEntry { id: id.to_string(), parent, time, message, metadata, refs }, is_expired)
+    };
+    Ok(history.into_iter().map(entry).collect())
 }
 
 /// RFC 3339 covers the years up to 9999, and the formatter those from 1970.

@@ -13,7 +13,7 @@ mod shift;
 mod verify;
 
 use grid_introspect::repo::{CommitOptions, MAIN_BRANCH, Repository, Session};
-use grid_introspect::{Node, store};
+use grid_introspect::{Node, Place, store};
 
 use crate::arguments::StorageArgs;
 use crate::failure::{Failure, Outcome};
@@ -97,12 +97,21 @@ impl RepoArgs {
                     node.store().describe("")
                 ))),
                 Err(_) => {
-                    grid_introspect::repo::check_not_icechunk(&*self.store()?)?;
+                    self.storage.location(&self.location, None)?.check_not_icechunk()?;
                     // It fails, and says why.
                     Ok((Repository::open(self.store()?)?, String::new()))
                 }
             },
         }
+    }
+
+    /// One snapshot, if the location is in an Icechunk repository.
+    fn in_icechunk(&self, reference: &str, prefixes: &[String]) -> Outcome<Option<Place>> {
+        let location = self.storage.location(&self.location, Some(reference))?;
+        if location.check_not_icechunk().is_ok() {
+            return Ok(None);
+        }
+        Ok(Some(location.with_allowed_prefixes(prefixes).resolve()?))
     }
 
     /// For a command that acts on the whole repository, so that a path can't seem to narrow it.

@@ -57,7 +57,7 @@ pub fn export(source: &Node, target: Arc<dyn Store>) -> Result<CopyReport> {
 }
 
 /// A copy is no rechunk, so its failures are told as those of the layer below.
-fn copy_error(error: rechunk::Error) -> Error {
+pub(crate) fn copy_error(error: rechunk::Error) -> Error {
     match error {
         rechunk::Error::Array(zarr_array::Error::Store(error)) => error.into(),
         rechunk::Error::Array(error) => error.into(),
@@ -66,7 +66,7 @@ fn copy_error(error: rechunk::Error) -> Error {
     }
 }
 
-pub(super) fn refusal(message: String) -> Error {
+pub(crate) fn refusal(message: String) -> Error {
     zarr_manifest::Error::Invalid(message).into()
 }
 

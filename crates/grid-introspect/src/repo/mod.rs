@@ -1,16 +1,13 @@
 //! Versioned repositories: all of `zarr-manifest`, and the ways in and out of one.
 
 mod copy;
-#[cfg(feature = "icechunk")]
-mod icechunk;
 
-use zarr_array::store::{ByteRange, Store};
+#[cfg(feature = "icechunk")]
+pub use zarr_icechunk::{IcechunkOptions, IcechunkReport};
 pub use zarr_manifest::*;
 
-use self::copy::refusal;
 pub use self::copy::{CopyReport, check_apart, export, import};
-#[cfg(feature = "icechunk")]
-pub use self::icechunk::{IcechunkOptions, IcechunkReport, import_icechunk};
+pub(crate) use self::copy::{copy_error, refusal};
 
 /// [`Session::roll_in`], with this crate's errors.
 ///
@@ -23,25 +20,22 @@ pub fn roll_in(session: &Session, roll: &Roll, new: &zarr_array::Group) -> crate
     })
 }
 
-/// Whether an Icechunk repository, of format 1 or 2, lies at the root of `store`.
+/// Copies every branch and tag of the Icechunk repository in `store`, with their histories, into a new
+/// repository. Chunks are not decoded, and the source is only read.
 ///
 /// # Errors
-/// If the store fails.
-#[doc(hidden)]
-pub fn is_icechunk(store: &dyn Store) -> crate::Result<bool> {
-    let mut start = Vec::new();
-    store.read("repo", ByteRange::Span(0..12), &mut start)?;
-    Ok(start == "ICE🧊CHUNK".as_bytes() || store.stat("refs/branch.main/ref.json")?.is_some())
-}
-
-/// For a place that has failed to open: says so if that is because it is Icechunk's.
-#[doc(hidden)]
-pub fn check_not_icechunk(store: &dyn Store) -> crate::Result<()> {
-    match is_icechunk(store) {
-        Ok(true) => Err(refusal(format!(
-            "{} is an Icechunk repository; copy it into one of zgrid's with `zgrid repo import`",
-            store.describe("")
-        ))),
-        _ => Ok(()),
-    }
+/// If `target` has commits or refs of its own, the source is damaged, or a virtual chunk is not allowed or
+/// has changed. The import can then be run again.
+#[cfg(feature = "icechunk")]
+pub fn import_icechunk(
+    store: std::sync::Arc<dyn zarr_array::store::Store>,
+    target: &Repository,
+    options: &IcechunkOptions,
+) -> crate::Result<IcechunkReport> {
+    check_apart(&*store, "", &**target.store())?;
+    zarr_icechunk::import(store, target, options).map_err(|error| match error {
+        Error::Store(error) => error.into(),
+        Error::Array(error) => error.into(),
+        error => error.into(),
+    })
 }

@@ -27,7 +27,7 @@ from zgrid._arguments import (
 from zgrid._indexing import Key, parse
 from zgrid._layout import GridQuestions, Layout, new_spec
 from zgrid._place import Location, Place, find
-from zgrid._storage import StorageOptions
+from zgrid._storage import Prefixes, StorageOptions, prefixes
 from zgrid.errors import InvalidError, ReadOnlyError
 
 
@@ -282,6 +282,7 @@ def open_array(
     mode: Literal["r", "r+"] = "r+",
     ref: str | None = None,
     storage_options: StorageOptions | None = None,
+    allow_prefix: Prefixes = None,
 ) -> Array:
     """Opens an array of Zarr v3 or v2.
 
@@ -291,10 +292,11 @@ def open_array(
         mode: With `"r"`, the array refuses writes. One in a repository takes them only through a session.
         ref: In a repository, a branch, a tag or a snapshot's id; by default `main`.
         storage_options: The settings of a URL's store, such as `endpoint` or `anon`.
+        allow_prefix: In an Icechunk repository, the folders or URLs under which virtual chunks are followed.
     """
     if mode not in ("r", "r+"):
         raise InvalidError(f"the mode is 'r' or 'r+', not {mode!r}; to make an array, use create_array()")
-    place = find(location, storage_options, ref).below(path)
+    place = find(location, storage_options, ref).allowing(prefixes(allow_prefix)).below(path)
     return Array(replace(place, read_only=place.read_only or mode == "r"), _native.Array.open(place.native()))
 
 

@@ -12,6 +12,7 @@ from zarr.storage import LocalStore, StorePath
 from zgrid import _native
 from zgrid._arguments import expect
 from zgrid._foreign import Foreign, is_icechunk
+from zgrid._icechunk import Icechunk
 from zgrid._repository import Repository
 from zgrid._session import Session
 from zgrid._storage import Enclosing, InMemory, Storage, StorageOptions
@@ -53,6 +54,22 @@ class Place:
         expect(path, "the path of a node", str, "text such as 'group/array'")
         return replace(self, path=f"{self.path}/{path.strip('/')}".strip("/"))
 
+    def allowing(self, prefixes: tuple[str, ...]) -> Self:
+        """The same place, where Icechunk's virtual chunks are followed under these paths or URLs."""
+        if isinstance(self.home, Icechunk) and prefixes:
+            return replace(self, home=self.home.allowing(prefixes))
+        return self
+
+    def as_kind(self, to: str | None) -> Self:
+        """The same target, or with `to="icechunk"` a new Icechunk repository there, unless it is in one."""
+        if to not in (None, "icechunk"):
+            raise InvalidError(f"`to` is 'icechunk' or None, not {to!r}")
+        if to is None or isinstance(self.home, Icechunk):
+            return self
+        if type(self.home) is not Storage:
+            raise InvalidError("to='icechunk' needs a path or a URL outside zgrid's repositories")
+        return replace(self, home=Icechunk(self.home._location, self.home._options, None, "create"))
+
     def native(self) -> _native.Place:
         if isinstance(self.home, Session):
             return _native.Place.in_session(self.home._inner, self.path)
@@ -84,6 +101,8 @@ def find(
             return Place(opener("main" if ref is None else ref), owns_session=True)
         case Storage() if not isinstance(location, InMemory | Foreign):
             found = _native.Place.find(location._location, location._options, ref, to_commit)
+            if icechunk := _native.Icechunk.of(found):
+                return Place(Icechunk.found(location, icechunk, ref, to_commit), found.path())
             if (session := found.session()) is None:
                 return Place(location)
             storage = Enclosing(location._location, location._options)

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 
 from zgrid import _native
 from zgrid._arguments import Size
+from zgrid._icechunk import Icechunk
 from zgrid._job import Job, Select, settings
 from zgrid._layout import Layout
 from zgrid._place import Location, Place, find
@@ -31,8 +32,8 @@ from zgrid._shaping import (
     VariableChunks,
     shaping,
 )
-from zgrid._source import Names, Overlap, Prefixes, Source, find_source
-from zgrid._storage import Storage, StorageOptions
+from zgrid._source import Names, Overlap, Source, find_source
+from zgrid._storage import Prefixes, Storage, StorageOptions, prefixes
 from zgrid.errors import InvalidError, ReadOnlyError
 
 if TYPE_CHECKING:
@@ -84,6 +85,7 @@ def rechunk(
     target_path: str = "",
     ref: str | None = None,
     to_ref: str | None = None,
+    to: Literal["icechunk"] | None = None,
     message: str | None = None,
     storage_options: StorageOptions | None = None,
     progress: Progress = None,
@@ -123,7 +125,7 @@ def rechunk(
         drop_vars: Variables to leave out, by path or glob.
         concat: The dimension to join files along; by default the one along which they differ.
         overlap: Which file gives a step that several hold; by default that is an error.
-        allow_prefix: The folders or URLs under which references and external links are followed.
+        allow_prefix: The folders or URLs under which references, virtual chunks and links are followed.
         max_mem: The limit on all memory that grows with the job; on a cluster, for each running task.
         threads: The most threads that compute: by default one for each processor, or 1 in a cluster's task.
         scratch: Where two passes keep scratch; by default in a local target, else the temporary folder.
@@ -141,7 +143,8 @@ def rechunk(
         target_path: The node's path below `target`.
         ref: If the source is in a repository, a branch, a tag or a snapshot's id; by default `main`.
         to_ref: If the target is in a repository, the branch to commit to; by default `main`.
-        message: The message of that commit.
+        to: `"icechunk"` makes the target an Icechunk repository. One that exists is recognised without it.
+        message: The message of the commit.
         storage_options: The settings of the stores of all URLs.
         progress: Whether to draw a bar, by default in terminals and notebooks; or a function that is called
             with the bytes done and in all. If that raises, the job stops.
@@ -194,7 +197,11 @@ def rechunk(
         other_files=other_files,
     )
     # The target comes first: a commit in between is then a conflict, rather than silently overwritten.
-    into = find(target, storage_options, to_ref, to_commit=True).below(target_path)
+    into = find(target, storage_options, to_ref, to_commit=True).as_kind(to).below(target_path)
+    allow_prefix = prefixes(allow_prefix)
+    into = into.allowing(allow_prefix)
+    if isinstance(into.home, Icechunk) and client is not None:
+        raise InvalidError("only one process can write a commit to Icechunk; leave out `client`")
     if into.read_only:
         raise ReadOnlyError(f"{into} was opened for reading only")
     origin, choices = find_source(
@@ -227,6 +234,8 @@ def rechunk(
     if session and into.owns_session and session.has_uncommitted_changes:
         message = message or f"{'Rechunk' if append is None else 'Append'} into /{into.path}"
         report = replace(report, snapshot_id=session.commit(message, rebase_with=ConflictDetector()))
+    if isinstance(into.home, Icechunk):
+        report = replace(report, snapshot_id=into.home.commit(message or f"Rechunk into /{into.path}"))
     for warning in report.plan.warnings:
         warnings.warn(warning, stacklevel=2)
     return report

@@ -12,13 +12,12 @@ from zgrid._arguments import expect, variable
 from zgrid._foreign import Foreign
 from zgrid._place import Location, Place, Placed, find
 from zgrid._sliced import Sliceable, Sliced, can_be_sliced, is_xarray
-from zgrid._storage import InMemory, Storage, StorageOptions
+from zgrid._storage import InMemory, Prefixes, Storage, StorageOptions, prefixes
 from zgrid.errors import AlreadyExistsError, InvalidError
 
 type Path = str | os.PathLike[str]
 type Source = Location | Sequence[Path] | Sliceable
 type Names = str | Iterable[str] | None
-type Prefixes = Path | Iterable[Path] | None
 type Overlap = Literal["first", "last"] | None
 
 
@@ -112,10 +111,9 @@ def find_source(
     kept = _names(vars)
     if vars is not None and not kept:
         raise InvalidError("`vars` is empty; name some variables, or give None for all")
-    prefixes = [allow_prefix] if isinstance(allow_prefix, str | os.PathLike) else allow_prefix or ()
-    choices = Choices(_absolute(more), kept, _names(drop_vars), concat, overlap, _absolute(prefixes))
+    choices = Choices(_absolute(more), kept, _names(drop_vars), concat, overlap, prefixes(allow_prefix))
     if not (is_xarray(source) or can_be_sliced(source)) or isinstance(source, zarr.Array | Placed):
-        place = find(cast("Location", source), options, ref)
+        place = find(cast("Location", source), options, ref).allowing(choices.allow_prefix)
     elif (ref, concat, overlap) != (None, None, None):
         raise InvalidError(
             "the source is a Python object, so it takes no ref, concat or overlap; leave them out"

@@ -1,7 +1,7 @@
 """Where a repository, or a plain hierarchy, is kept."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ from zgrid import _native
 from zgrid.errors import InvalidError
 
 type StorageOptions = Mapping[str, str | int | float | bool | None]
+type Prefixes = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 _IN_MEMORY: "WeakValueDictionary[tuple[int, str], Storage]" = WeakValueDictionary()
 
@@ -41,6 +42,12 @@ class Storage:
 
     def __repr__(self) -> str:
         return f"<zgrid.Storage {self._store.describe('')}>"
+
+
+def prefixes(allow_prefix: Prefixes) -> tuple[str, ...]:
+    """Absolute, as a worker of a cluster may have another working folder."""
+    given = [allow_prefix] if isinstance(allow_prefix, str | os.PathLike) else allow_prefix or ()
+    return tuple(Storage(prefix)._location for prefix in given)
 
 
 class Enclosing(Storage):

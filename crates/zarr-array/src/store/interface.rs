@@ -370,6 +370,12 @@ pub trait Store: Debug + Send + Sync + 'static {
         None
     }
 
+    /// The store itself, where another crate needs to know its type again.
+    #[doc(hidden)]
+    fn as_any(&self) -> Option<&dyn std::any::Any> {
+        None
+    }
+
     /// Whether [`rename`](Self::rename) works.
     #[doc(hidden)]
     fn can_rename(&self) -> bool {

@@ -2,20 +2,17 @@
 //!
 //! Each commit is replayed as its difference from its parent, so the snapshots share their trees here too.
 
-mod chunks;
 mod replay;
-mod source;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use zarr_array::store::{Store, StoreOptions};
-use zarr_manifest::{CommitOptions, MAIN_BRANCH, Repository};
+use zarr_manifest::{CommitOptions, Error, MAIN_BRANCH, Repository, Result};
 
-use self::chunks::Fetcher;
-use self::source::{Nodes, Source};
-use super::{check_apart, refusal};
-use crate::Result;
+use self::replay::Replay;
+use crate::files::damaged;
+use crate::node::{Nodes, Tree};
 
 /// Holds the commits until the real refs are set, so that `main` shows all of the import or none.
 const WORK_BRANCH: &str = "icechunk-import-in-progress";
@@ -64,20 +61,28 @@ pub struct IcechunkReport {
 /// # Errors
 /// If `target` has commits or refs of its own, the source is damaged, or a virtual chunk is not allowed or
 /// has changed. The import can then be run again.
-pub fn import_icechunk(
+pub fn import(
     store: Arc<dyn Store>,
     target: &Repository,
     options: &IcechunkOptions,
 ) -> Result<IcechunkReport> {
-    check_apart(&*store, "", &**target.store())?;
-    let (source, start) = (Source::open(store)?, check_new(target)?);
+    let (source, start) = (crate::Repository::open(store)?, check_new(target)?);
+    let (branches, tags) = (source.branches()?, source.tags()?);
+    let mut commits = BTreeMap::new();
+    for tip in branches.values().chain(tags.values()) {
+        for commit in source.ancestry(tip.clone()) {
+            let commit = commit?;
+            if commits.insert(commit.id.clone(), commit).is_some() {
+                break;
+            }
+        }
+    }
     let mut children = HashMap::<_, Vec<_>>::new();
-    source
-        .commits
-        .values()
-        .for_each(|commit| children.entry(commit.parent.as_ref()).or_default().push(commit));
+    for commit in commits.values() {
+        children.entry(commit.parent.as_ref()).or_default().push(commit);
+    }
     target.create_branch(WORK_BRANCH, start)?;
-    let (fetcher, mut imported) = (Fetcher::new(&source, options), HashMap::new());
+    let (replay, mut imported) = (Replay::new(&source, options), HashMap::new());
     let (mut session, mut nodes) = (target.writable_session(WORK_BRANCH)?, Nodes::new());
     let mut waiting = children.remove(&None).unwrap_or_default();
     while let Some(commit) = waiting.pop() {
@@ -85,35 +90,38 @@ pub fn import_icechunk(
         if session.snapshot_id() != parent {
             target.reset_branch(WORK_BRANCH, parent, Some(session.snapshot_id()))?;
             session = target.writable_session(WORK_BRANCH)?;
-            nodes =
-                commit.parent.as_ref().map(|parent| source.nodes(parent)).transpose()?.unwrap_or_default();
+            nodes = match &commit.parent {
+                Some(parent) => Tree::load(&source, parent)?.nodes,
+                None => Nodes::new(),
+            };
         }
-        let before = std::mem::replace(&mut nodes, source.nodes(&commit.id)?);
-        replay::apply(&fetcher, &session, &before, &nodes, commit.time)?;
+        let before = std::mem::replace(&mut nodes, Tree::load(&source, &commit.id)?.nodes);
+        replay.apply(&session, &before, &nodes, commit.time)?;
         let mut metadata = commit.metadata.clone();
         metadata.insert("icechunk_id".to_owned(), commit.id.to_string().into());
         let described = CommitOptions::new(&commit.message).time(commit.time).metadata(metadata);
         imported.insert(&commit.id, session.commit(described.allow_empty(true))?);
         waiting.extend(children.remove(&Some(&commit.id)).unwrap_or_default());
     }
-    let (chunks, bytes) = fetcher.totals();
+    let (chunks, bytes) = replay.totals();
     let mut report =
         IcechunkReport { snapshots: imported.len() as u64, chunks, bytes, ..IcechunkReport::default() };
-    let made =
-        |id| imported.get(id).copied().ok_or_else(|| source.damaged("", "its history runs in a circle"));
-    for (name, id) in &source.tags {
-        let name = if source.branches.contains_key(name) { format!("{name}.tag") } else { name.clone() };
+    let made = |id| {
+        imported.get(id).copied().ok_or_else(|| damaged(&*source.store, "", "its history runs in a circle"))
+    };
+    for (name, id) in &tags {
+        let name = if branches.contains_key(name) { format!("{name}.tag") } else { name.clone() };
         target.create_tag(&name, made(id)?)?;
         report.tags.push(name);
     }
-    for (name, id) in source.branches.iter().filter(|(name, _)| *name != MAIN_BRANCH) {
+    for (name, id) in branches.iter().filter(|(name, _)| *name != MAIN_BRANCH) {
         target.create_branch(name, made(id)?)?;
     }
-    if let Some(id) = source.branches.get(MAIN_BRANCH) {
+    if let Some(id) = branches.get(MAIN_BRANCH) {
         target.reset_branch(MAIN_BRANCH, made(id)?, Some(start))?;
     }
     target.delete_branch(WORK_BRANCH)?;
-    report.branches = source.branches.keys().cloned().collect();
+    report.branches = branches.keys().cloned().collect();
     Ok(report)
 }
 
@@ -125,7 +133,7 @@ fn check_new(target: &Repository) -> Result<zarr_manifest::SnapshotId> {
     let is_leftover = branches.remove(WORK_BRANCH).is_some();
     let Some(first) = first.filter(|_| is_leftover || branches.is_empty() && tags.is_empty()) else {
         let place = target.store().describe("");
-        return Err(refusal(format!(
+        return Err(Error::Invalid(format!(
             "{place} has a history of its own; import from Icechunk into a new repository"
         )));
     };
