@@ -8,8 +8,14 @@ from datetime import UTC, datetime
 import icechunk
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 from command import command
+from obspec_utils.registry import ObjectStoreRegistry
+from obstore.store import LocalStore
+from test_files_field import field  # noqa: F401
+from virtualizarr import open_virtual_dataset
+from virtualizarr.parsers import HDFParser
 
 
 def zgrid(*arguments, succeeds=True):
@@ -282,3 +288,17 @@ def test_virtual_chunks_are_read_in_place_and_checked(tmp_path, version, start, 
 
     os.utime(file, (1e9 + 5, 1e9 + 5))
     assert "may have changed" in zgrid("read", ice / "a", "--allow-prefix", folder, succeeds=False)
+
+
+@pytest.mark.parametrize("name", ["air.nc", "PLANET_SCOPE_3D.nc", "20171025_2056.Cloud_Top_Height.nc"])
+def test_virtualizarr_over_a_real_file_needs_no_import(field, tmp_path, name):  # noqa: F811
+    registry = ObjectStoreRegistry({"file://": LocalStore()})
+    allowed = {f"{field.as_uri()}/": None}
+    repo = create(tmp_path / "ice", 2, config=local_container(field), authorize_virtual_chunk_access=allowed)
+    with repo.transaction("main", message="references") as store:
+        open_virtual_dataset((field / "netcdf4" / name).as_uri(), registry, HDFParser()).vz.to_icechunk(store)
+    job = ["rechunk", tmp_path / "ice", tmp_path / "copy", "--chunks", "auto"]
+    assert "--allow-prefix" in zgrid(*job, succeeds=False)
+    zgrid(*job, "--overwrite", "--allow-prefix", field)
+    expected = xr.open_zarr(repo.readonly_session("main").store, consolidated=False, chunks=None)
+    xr.testing.assert_identical(xr.open_zarr(tmp_path / "copy", chunks=None), expected)
