@@ -238,3 +238,18 @@ def test_of_two_commands_at_once_only_one_can_give_a_step(tmp_path):
         succeeded = [each.wait() == 0 for each in runs]
         assert sum(succeeded) == 1
         assert_holds(target, rivals[succeeded.index(True)])
+
+
+def day(number, **attributes):
+    time = pd.to_datetime([f"2024-01-{number:02}"])
+    return xr.Dataset({"v": ("time", [1.0], attributes)}, {"time": time})
+
+
+def test_a_target_of_one_step_refuses_an_earlier_one_and_warns_of_other_flags(tmp_path):
+    for number, flags in (3, "ice water"), (5, "ice water"), (6, "water ice"):
+        day(number, flag_meanings=flags).to_netcdf(tmp_path / f"{number}.nc")
+    target = tmp_path / "out"
+    assert [append(tmp_path / "5.nc", target).stderr for _ in range(2)] == ["", ""]
+    assert "2024-01-03 would follow 2024-01-05" in refusal(tmp_path / "3.nc", target)
+    assert 'the flag_meanings "water ice"' in append(tmp_path / "6.nc", target).stderr
+    assert 'differ in "units"' in run("verify", tmp_path / "3.nc", tmp_path / "5.nc").stderr

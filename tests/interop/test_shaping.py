@@ -257,3 +257,13 @@ def test_the_plan_tells_what_a_map_and_a_series_cost(maps):
         "map": {"before": {"chunks": 8, "bytes": 4608}, "after": {"chunks": 24, "bytes": 13824}},
         "series": {"before": {"chunks": 3, "bytes": 1728}, "after": {"chunks": 1, "bytes": 576}},
     }
+
+
+@pytest.mark.parametrize("scale", [np.float32(0.1), 0.1])
+def test_a_range_of_packed_labels_has_both_ends(tmp_path, scale):
+    data = xr.Dataset({"v": ("lat", np.arange(10))}, {"lat": np.arange(10) * 0.1})
+    data.to_netcdf(
+        tmp_path / "in.nc", encoding={"lat": {"dtype": "i2", "scale_factor": scale, "_FillValue": -1}}
+    )
+    subprocess.run(command("rechunk", "in.nc", "out", "--sel", "lat=0.1..0.3+0.7"), cwd=tmp_path, check=True)
+    assert list(xr.open_zarr(tmp_path / "out").v.values) == [1, 2, 3, 7]

@@ -111,9 +111,11 @@ impl<'a> Survey<'a> {
         let coordinate = coordinate.filter(|&path| self.new.arrays[path].shape().len() == 1);
         let labelled = coordinate.map(|path| locate::first_step(self.stored, self.new, path)).transpose()?;
         let first = labelled.flatten().unwrap_or_else(|| {
+            let is_alone = self.stored.arrays.contains_key("");
+            let cure = if is_alone { "; if it is part of a dataset, the rest falls behind, so append to the group" } else { "" };
             self.warnings.push(format!(
                 "{} has no coordinate that tells its steps along {:?} apart, so appending the same source again \
-                 adds them again",
+                 adds them again{cure}",
                 self.stored.describe(""),
                 self.dimension
             ));

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use zarr_dataset::{Calendar, Encoding, Period, Value};
+use zarr_dataset::{Calendar, Encoding, Packing, Period, Value};
 use zarr_meta::{DataType, text};
 
 use super::sel::Term;
@@ -13,6 +13,7 @@ use super::sel::Term;
 pub(super) enum Kind {
     /// With the type that they are stored in, to which a typed number is rounded.
     Number(DataType),
+    Packed(Packing),
     Time(Calendar),
     Duration,
     Text,
@@ -24,8 +25,9 @@ impl Kind {
             Some(units) => Self::Time(units.calendar()),
             None if encoding.is_duration() => Self::Duration,
             None if matches!(encoding.data_type().kind(), 'S' | 'U' | 'T') => Self::Text,
-            None if encoding.packing().is_some() => Self::Number(DataType::Float64),
-            None => Self::Number(encoding.data_type().clone()),
+            None => {
+                encoding.packing().map_or_else(|| Self::Number(encoding.data_type().clone()), Self::Packed)
+            }
         }
     }
 
@@ -37,6 +39,10 @@ impl Kind {
                 return Ok(Span { first, last: end, includes_last: false });
             }
             Self::Text => Value::Text(text.to_owned()),
+            Self::Packed(packing) => {
+                let typed = Self::Number(DataType::Float64).read(text)?.first;
+                typed.as_f64().and_then(|number| packed_label(number, packing)).map_or(typed, Value::Float)
+            }
             Self::Duration => Value::Duration(nanoseconds(text).ok_or_else(|| {
                 format!(
                     "{text:?} is not a length of time, as these labels are; write it like 90min, 6h or 2d"
@@ -64,6 +70,14 @@ impl Kind {
             _ => label.to_string(),
         }
     }
+}
+
+/// The label that a typed number means, if they differ only by the rounding of a float32 `scale_factor` or
+/// `add_offset`.
+fn packed_label(typed: f64, &Packing { scale, offset, .. }: &Packing) -> Option<f64> {
+    let label = ((typed - offset) / scale).round() * scale + offset;
+    let margin = (f64::from(f32::EPSILON) * (typed.abs() + offset.abs())).min(scale.abs() / 4.0);
+    ((label - typed).abs() <= margin).then_some(label)
 }
 
 fn nanoseconds(text: &str) -> Option<i128> {

@@ -255,6 +255,12 @@ impl Verifier {
     fn compare_arrays(&self, arrays: [Array; 2], report: &mut Reporter<'_>) -> Result<Option<Difference>> {
         report.count(&arrays[0]);
         let arrays = arrays.map(|array| array.with_hook(self.hook.clone()));
+        if let Some(key) = differing_encoding(&arrays) {
+            let [first, second] = arrays.each_ref().map(Array::place);
+            self.warn(&format!(
+                "{first} and {second} differ in {key:?}, so equal numbers may not mean the same"
+            ));
+        }
         if let Some(codec) = undecoded::same_bytes(&arrays, self.hook.as_deref())? {
             let place = arrays[0].place();
             self.warn(&format!(
@@ -271,6 +277,16 @@ impl Verifier {
             outcome => outcome,
         }
     }
+}
+
+/// The first attribute that says what stored numbers mean, and that two arrays don't share.
+fn differing_encoding(arrays: &[Array; 2]) -> Option<&'static str> {
+    let metadata = arrays.each_ref().map(Array::metadata);
+    ["units", "calendar", "scale_factor", "add_offset"].into_iter().find(|&key| {
+        let [first, second] = metadata.each_ref().map(|array| array.attributes().get(key));
+        let [a, b] = [first, second].map(|value| value.and_then(zarr_meta::json::Value::as_f64));
+        first != second && (a.is_none() || a != b)
+    })
 }
 
 impl fmt::Debug for Verifier {

@@ -171,6 +171,9 @@ impl Encoding {
                 "{time} of the {from} calendar is not a time of the {to} calendar"
             ));
         }
+        if *value != Value::Missing && self.nearest(value).is_some_and(|item| self.masks.contains(&item)) {
+            return Error::Inexact(format!("{value} can't be stored, as it would read as missing"));
+        }
         let mut stored = self.data_type.to_string();
         if let Some(units) = self.units().filter(|_| self.quantity != Quantity::Plain) {
             stored += &format!(" in {units:?}");

@@ -163,6 +163,7 @@ impl Fit<'_> {
                 return Err(Error::Misfit(message).into());
             };
             let conversion = variable::check(self, &old, &added)?;
+            fitted.warnings.extend(variable::check_attributes(&old, &added, &conversion));
             fitted.arrays.push((old.path.to_owned(), conversion.clone()));
             pairs.push((old, added, conversion));
         }

@@ -112,7 +112,11 @@ pub(super) fn check<E: From<Error>>(
     }
     let from = labels.len();
     labels.extend(added);
-    let Some(found @ (Break::Disorder(at) | Break::Gap(at))) = find_break(&labels, from) else {
+    // One stored time and one new one show no direction, and time is taken to go forward.
+    let backward = if fit.is_before { Ordering::Less } else { Ordering::Greater };
+    let turns_back = is_time && matches!(&labels[..], [a, b] if from == 1 && a.compare(b) == Some(backward));
+    let found = if turns_back { Some(Break::Disorder(1)) } else { find_break(&labels, from) };
+    let Some(found @ (Break::Disorder(at) | Break::Gap(at))) = found else {
         return Ok(());
     };
     let before = labels[..at].iter().rfind(|label| **label != Value::Missing).unwrap_or(&Value::Missing);
@@ -138,7 +142,7 @@ fn check_replacement<E: From<Error>>(
     old: &Variable<E>,
     added: &[Value],
 ) -> Result<Option<String>, E> {
-    if !fit.kept.is_empty() || old.metadata.shape()[0] == 0 {
+    if fit.is_partial || !fit.kept.is_empty() || old.metadata.shape()[0] == 0 {
         return Ok(None);
     }
     let stored = stored_labels(old, 0..1)?;

@@ -82,3 +82,23 @@ pub(super) fn check<E: From<Error>>(fit: &Fit, old: &Variable<E>, new: &Variable
     }
     Ok(Conversion { from, to, problem: format!("{} doesn't fit {}", new.place(), old.place()), cure })
 }
+
+/// A warning if an attribute that says what values mean differs, as the stored one will hold for the new values.
+pub(super) fn check_attributes<E: From<Error>>(
+    old: &Variable<E>,
+    new: &Variable<E>,
+    conversion: &Conversion,
+) -> Option<String> {
+    // A range is in stored numbers, so it must differ where they do.
+    let ranges = ["valid_range", "valid_min", "valid_max"].into_iter().filter(|_| conversion.is_copy());
+    let (key, stored, added) =
+        ["flag_values", "flag_masks", "flag_meanings"].into_iter().chain(ranges).find_map(|key| {
+            let (stored, added) = (old.metadata.attributes().get(key)?, new.metadata.attributes().get(key)?);
+            (stored != added).then(|| (key, print_line(stored), print_line(added)))
+        })?;
+    Some(format!(
+        "{} has the {key} {added}, but will be read by that of {}, {stored}",
+        new.place(),
+        old.place()
+    ))
+}
