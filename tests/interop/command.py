@@ -7,11 +7,17 @@ import sys
 
 MIB = 1 << 20
 
-# A child's peak starts from its parent's size, so the parent has to be small.
-MEASURE = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+# A child's peak starts from its parent's size, so the parent has to be small. Its code counts for at most the 12 MiB
+# of an optimised build, as that of a debug build takes several times as much.
+MEASURE = r"""
+import pathlib, re, resource, subprocess, sys, time
+child, code = subprocess.Popen(sys.argv[1:]), 12 << 10
+while child.poll() is None:
+    status = pathlib.Path(f"/proc/{child.pid}/status").read_text()
+    code = max([code, *map(int, re.findall(r"RssFile:\s*(\d+)", status))])
+    time.sleep(0.01)
+print((resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss - code + (12 << 10)) << 10)
+sys.exit(child.returncode)
 """
 
 

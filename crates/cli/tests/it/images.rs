@@ -44,7 +44,8 @@ fn an_old_image_in_zarr_v3_is_warned_of() {
 }
 
 #[test]
-fn a_selection_across_levels_is_warned_of() {
+fn a_selection_cuts_each_level_in_proportion() {
     let dir = pyramid("0.4");
-    assert_snapshot!(dir.run("rechunk in out --select y=:4").stderr, @r#"warning: the dimension "y" has several lengths, as in a pyramid, and the same indices are selected in each; to cut them in proportion, copy each array by itself"#);
+    assert_snapshot!(dir.run("rechunk in out --select y=:4").stderr, @"warning: in/OME/METADATA.ome.xml is copied as it is, with the sizes and channels of the whole images; correct it in the copy");
+    assert_eq!(dir.run("info out/1 --json").json()["shape"], json!([2, 8]));
 }

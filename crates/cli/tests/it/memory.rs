@@ -12,6 +12,8 @@ use zgrid_testkit::{cases, s3_place};
 use crate::harness::Dir;
 
 const MIB: u64 = 1 << 20;
+/// What the code of an optimised build takes in memory. That of a debug build takes several times as much.
+const CODE_BYTES: u64 = 12 * MIB;
 
 /// The peak in bytes, and the strategy or else stderr. The peak is sampled, as what `wait` reports includes this
 /// process's own.
@@ -26,10 +28,16 @@ fn measure(dir: &Dir, line: &str) -> (u64, Result<String, String>) {
     let mut peak = 0;
     while child.try_wait().unwrap().is_none() {
         let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let kib = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse::<u64>().ok());
-        peak = peak.max(kib.filter(|_| status.starts_with("Name:\tzgrid")).unwrap_or(0) << 10);
+        let bytes = |name: &str| {
+            let kib = status.lines().find_map(|line| line.strip_prefix(name))?;
+            Some(kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10)
+        };
+        if let (Some(most), Some(code)) = (bytes("VmHWM:"), bytes("RssFile:"))
+            && status.starts_with("Name:\tzgrid")
+        {
+            let excess = if cfg!(debug_assertions) { code.saturating_sub(CODE_BYTES) } else { 0 };
+            peak = peak.max(most.saturating_sub(excess));
+        }
         std::thread::sleep(std::time::Duration::from_millis(3));
     }
     let output = child.wait_with_output().unwrap();
