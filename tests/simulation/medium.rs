@@ -163,7 +163,8 @@ impl Medium {
                     }
                 }
                 Unsynced::Renamed { from, to } if is_lost && self.get(&from).is_none() => {
-                    if self.store.rename(&to, &from).unwrap_or(false) {
+                    let has_moved = self.store.rename(&to, &from).unwrap_or(false);
+                    if has_moved {
                         self.world.note(format!("{to} goes back to {from}"));
                     }
                 }

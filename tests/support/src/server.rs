@@ -280,7 +280,8 @@ fn read_head(reader: &mut impl BufRead) -> io::Result<(String, Headers)> {
 fn forward(upstream: SocketAddr, request: &Request) -> io::Result<Response> {
     let mut stream = TcpStream::connect(upstream)?;
     let first = format!("{} {} HTTP/1.0", request.method, request.target);
-    stream.write_all(&message(&first, &request.headers, &request.body))?;
+    // A server may answer and hang up before it has read the body.
+    let _ = stream.write_all(&message(&first, &request.headers, &request.body));
     let mut reader = BufReader::new(stream);
     let (first, mut headers) = read_head(&mut reader)?;
     headers.retain(|(name, _)| name != "connection");

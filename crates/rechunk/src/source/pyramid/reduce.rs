@@ -57,6 +57,8 @@ impl FromStr for Downsample {
     }
 }
 
+type Kernel = fn(Downsample, &Blocks<'_>, &mut [u8]);
+
 /// A method, for one type of element and one shape of block.
 #[derive(Debug, Clone)]
 pub(super) struct Reducer {
@@ -64,13 +66,13 @@ pub(super) struct Reducer {
     pub(super) fill: Vec<u8>,
     method: Downsample,
     keeps_fill: bool,
-    kernel: fn(Downsample, &Blocks<'_>, &mut [u8]),
+    kernel: Kernel,
 }
 
 impl Reducer {
     pub(super) fn new(array: &ArrayMetadata, factors: Vec<u64>, method: Downsample) -> Result<Self, String> {
         let fill = array.fill_value().as_bytes().to_vec();
-        let (kernel, is_plain_nan): (fn(Downsample, &Blocks<'_>, &mut [u8]), bool) = match array.data_type() {
+        let (kernel, is_plain_nan): (Kernel, bool) = match array.data_type() {
             DataType::Bool | DataType::UInt8 => (reduce::<u8>, false),
             DataType::UInt16 => (reduce::<u16>, false),
             DataType::UInt32 => (reduce::<u32>, false),

@@ -82,10 +82,13 @@ impl RemoteStore {
     /// Replaces only a version that was there while the fence was. So a run that has been shut out can't undo
     /// the work of the next, however late its request arrives.
     async fn put_fenced(&self, path: &Path, payload: PutPayload, mode: PutMode) -> Result<Tag, Failure> {
-        if mode == PutMode::Unpublished
-            && let Some(tag) = self.put_if(path, payload.clone(), Condition::Create).await?
-        {
-            return Ok(tag);
+        if mode == PutMode::Unpublished {
+            match self.put_if(path, payload.clone(), Condition::Create).await {
+                Ok(Some(tag)) => return Ok(tag),
+                Err(failure) if failure.kind != StoreErrorKind::Io => return Err(failure),
+                // A server that has the object may hang up on a large body, and its refusal is then lost.
+                Ok(None) | Err(_) => {}
+            }
         }
         let mut tries = Tries::new(self.site.patience);
         loop {
