@@ -17,6 +17,10 @@ const CRATES: [&str; 7] =
 const AS_RUSTDOC: &str = "ZGRID_XTASK_AS_RUSTDOC";
 
 pub(crate) fn check() -> Result {
+    if output(command("git").args(["rev-parse", "--verify", &format!("{RELEASE}^{{commit}}")])).is_none() {
+        eprintln!("skipped cargo-semver-checks: this clone lacks {RELEASE}; run `git fetch --unshallow`");
+        return Ok(());
+    }
     let tool = install()?;
     let folder = target().join("semver");
     let (released, current) = (folder.join(RELEASE), folder.join("current"));
@@ -70,8 +74,7 @@ fn install() -> Result<PathBuf> {
 fn unpack_release(folder: &Path) -> Result<PathBuf> {
     let (source, archive) = (folder.join("source"), folder.join("source.tar"));
     fs::create_dir_all(&source)?;
-    run(command("git").args(["archive", RELEASE, "--output"]).arg(&archive))
-        .map_err(|error| format!("{error}; a shallow clone needs `git fetch --unshallow`"))?;
+    run(command("git").args(["archive", RELEASE, "--output"]).arg(&archive))?;
     run(command("tar").arg("-xf").arg(&archive).arg("-C").arg(&source))?;
     // Under the same version, cargo would take the release's crates and today's for one another.
     let manifest = source.join("Cargo.toml");
