@@ -140,7 +140,7 @@ def test_rounding_neither_makes_nor_loses_a_missing_value():
     dataset = xr.Dataset({"a": ("x", [np.nan, -1.01, 3.3]), "b": ("x", [np.nan, 1.0, 2.0])})
     dataset.to_zarr("a", encoding={"a": {"_FillValue": -1.0}, "b": {"_FillValue": -9999.0}})
     zgrid("rechunk a b --keepbits 2")
-    np.testing.assert_array_equal(opened("b").to_array(), [[np.nan, -1.01, 3.5], [np.nan, 1, 2]])
+    np.testing.assert_array_equal(opened("b")[["a", "b"]].to_array(), [[np.nan, -1.01, 3.5], [np.nan, 1, 2]])
 
 
 def test_labels_of_text_and_of_durations():

@@ -1,4 +1,5 @@
 import os
+import signal
 import uuid
 
 import pytest
@@ -10,6 +11,14 @@ import zgrid
 def rectilinear_chunks():
     with zarr.config.set({"array.rectilinear_chunks": True}):
         yield
+
+
+@pytest.fixture
+def handled_sigint():
+    # A shell starts background jobs with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture

@@ -163,11 +163,8 @@ def interrupt_when(condition):
 
 
 @pytest.fixture
-def ctrl_c():
-    # A shell starts background jobs with the signal ignored.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield interrupt_when
-    signal.signal(signal.SIGINT, before)
+def ctrl_c(handled_sigint):
+    return interrupt_when
 
 
 def appears(path):

@@ -186,7 +186,7 @@ def test_an_exception_comes_back_as_itself(tmp_path):
         zarr.open(tmp_path / "a", mode="r")
 
 
-def test_ctrl_c_stops_the_job(tmp_path):
+def test_ctrl_c_stops_the_job(handled_sigint, tmp_path):
     interrupted = threading.Event()
 
     def progress(*_):

@@ -11,6 +11,7 @@ __all__ = [
     "VERSION",
     "Ancestry",
     "Array",
+    "Icechunk",
     "Job",
     "Layout",
     "Options",

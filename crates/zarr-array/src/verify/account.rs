@@ -38,8 +38,12 @@ pub(super) fn unaccounted(root: &Node, census: &Census) -> Result<Unaccounted> {
         }
         ControlFlow::Continue(())
     });
+    // A server that gives only objects may refuse a listing with any status.
+    let is_server = store.profile().requests > 0;
     match listed {
-        Err(error) if matches!(error.kind(), StoreErrorKind::Unsupported | StoreErrorKind::Denied) => {
+        Err(error)
+            if is_server || matches!(error.kind(), StoreErrorKind::Unsupported | StoreErrorKind::Denied) =>
+        {
             let place = store.describe(root.path());
             found
                 .warnings
