@@ -7,8 +7,8 @@ import sys
 
 MIB = 1 << 20
 
-# A child's peak starts from its parent's size, so the parent has to be small. Its code counts for at most the 12 MiB
-# of an optimised build, as that of a debug build takes several times as much.
+# A child's peak starts from its parent's size, so the parent has to be small. Its code counts for at most the
+# 12 MiB of an optimised build, as that of a debug build takes several times as much.
 MEASURE = r"""
 import pathlib, re, resource, subprocess, sys, time
 child, code = subprocess.Popen(sys.argv[1:]), 12 << 10
