@@ -80,6 +80,11 @@ impl Tally<'_> {
         self.meter.skipped.add(bytes);
     }
 
+    /// Passes over a step that is so many eighths of all the work on these bytes.
+    pub(crate) fn skip_share(&self, bytes: u128, eighths: u128) {
+        self.skip((bytes * eighths / ALL_EIGHTHS) as u64);
+    }
+
     /// Counts a step that is so many eighths of all the work on these bytes.
     pub(crate) fn advance(&self, bytes: u128, eighths: u128) {
         let bytes = (bytes * eighths / ALL_EIGHTHS) as u64;

@@ -9,6 +9,7 @@ use super::batch::{Batch, Shard};
 use super::buffers::{Buffers, Supply, overhang};
 use crate::meter::Meter;
 use crate::plan::{PlanInput, volume};
+use crate::scratch::Written;
 use crate::source::{RawChunks, reserve, sized};
 use crate::target::{ArrayTarget, TaskLog};
 use crate::{Error, Result};
@@ -20,6 +21,8 @@ pub(super) struct Sink<'a> {
     /// Whether the target's codecs may lose what the user hasn't agreed to lose.
     pub(super) checks_values: bool,
     pub(super) log: &'a TaskLog,
+    /// Set where stored objects are to leave the page cache.
+    pub(super) written: Option<Written>,
     pub(super) meter: &'a Meter,
 }
 
@@ -224,5 +227,9 @@ impl Sink<'_> {
     fn note(&self, task: u128, object: &[u64], info: &ObjectInfo) {
         self.meter.count_write(info.size);
         self.log.stored(task, object, info);
+        if let Some(written) = &self.written {
+            let stored = &self.target.stored;
+            written.add(&**stored.store(), stored.key(object), info.size);
+        }
     }
 }

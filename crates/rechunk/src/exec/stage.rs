@@ -14,7 +14,7 @@ use super::sink::Sink;
 use crate::Result;
 use crate::meter::{ALL_EIGHTHS, SPILL_EIGHTHS, Tally, WRITE_EIGHTHS};
 use crate::plan::{ChunkSet, Concurrency, Method, PlanInput, Read, Schedule, Sweep, Wanted, volume};
-use crate::scratch::{Scratch, ScratchLayout};
+use crate::scratch::{CacheUse, Contents, Scratch, ScratchLayout, Spiller, Written};
 use crate::source::{AxisOrder, DecodedBox, ElementForm, Opening, RawChunks, SourceReader, Splitter};
 use crate::spec::ArraySpec;
 use crate::target::{ArrayTarget, TaskLog};
@@ -56,36 +56,49 @@ impl Transfer<'_> {
         self.source.untransposed().map_or((self.source, None), |(reader, order)| (reader, Some(order)))
     }
 
+    fn contents<'a>(&'a self, to_read: Option<&'a ChunkSet>) -> Contents<'a> {
+        let ((source, order), cache) = (self.reader(), CacheUse::of(self.source.inventory().bytes));
+        Contents { source, order, fill: self.form().fill(), to_read, cache }
+    }
+
     fn form(&self) -> ElementForm<'_> {
         ElementForm::of(self.spec.source.metadata())
     }
 }
 
+/// One pass over one band.
 pub(crate) struct Stage {
     pub(crate) sweep: Arc<Sweep>,
-    /// Whether it writes scratch, and not the target.
-    pub(crate) spills: bool,
+    /// If it writes scratch, and not the target, its place among the schedule's spills.
+    pub(crate) spill: Option<usize>,
     pub(crate) band: u128,
+    tasks: u128,
+    /// Its share of the work on a byte.
+    share: f64,
 }
 
 impl Stage {
     pub(crate) fn new(schedule: &Schedule, number: u128) -> Self {
-        let (spills, band) = (schedule.spill.is_some() && number.is_multiple_of(2), number / 2);
-        Self { sweep: Sweep::new(schedule, band), spills, band }
+        let (band, pass) =
+            (number / schedule.stages_per_band(), (number % schedule.stages_per_band()) as usize);
+        let (sweep, spills) = (Sweep::new(schedule, band), schedule.spills.len());
+        let spill = (pass < spills).then_some(pass);
+        let tasks = spill.map_or_else(|| sweep.tasks(), |pass| ScratchLayout::tasks(schedule, &sweep, pass));
+        let eighths = match spill {
+            Some(_) => SPILL_EIGHTHS as f64 / spills as f64,
+            None if spills > 0 => (ALL_EIGHTHS - SPILL_EIGHTHS) as f64,
+            None => ALL_EIGHTHS as f64,
+        };
+        Self { sweep, spill, band, tasks, share: eighths / ALL_EIGHTHS as f64 }
     }
 
     pub(crate) fn tasks(&self) -> u128 {
-        if self.spills { ScratchLayout::tasks(&self.sweep) } else { self.sweep.tasks() }
+        self.tasks
     }
 
     /// What it adds to a run's progress, in bytes.
     pub(crate) fn weight(&self, input: &PlanInput) -> f64 {
-        let eighths = match self.sweep.geometry.method {
-            Method::TwoPass { .. } if self.spills => SPILL_EIGHTHS,
-            Method::TwoPass { .. } => ALL_EIGHTHS - SPILL_EIGHTHS,
-            _ => ALL_EIGHTHS,
-        };
-        volume(&self.sweep.region()) as f64 * input.item as f64 * eighths as f64 / ALL_EIGHTHS as f64
+        volume(&self.sweep.region()) as f64 * input.item as f64 * self.share
     }
 
     /// Writes some tasks of scratch. With `keeps_sound`, objects that are already there and whole are kept.
@@ -97,17 +110,21 @@ impl Stage {
         keeps_sound: bool,
     ) -> Result<()> {
         let Transfer { input, schedule, tally, .. } = *transfer;
-        let Some((concurrency, _)) = schedule.spill else { return Ok(()) };
-        let (to_read, fill) = (transfer.to_read(), transfer.form().fill());
-        let layout =
-            ScratchLayout::new(scratch, (schedule, &self.sweep), transfer.reader(), fill, to_read.as_deref());
-        let outcome = transfer.pipeline(concurrency).run(layout.objects(tasks), |groups, worker| {
-            if keeps_sound && layout.holds(&groups, worker, tally)? {
-                tally.skip((layout.bytes_of(&groups) * SPILL_EIGHTHS / ALL_EIGHTHS) as u64);
-                return Ok(());
-            }
-            layout.write(groups, &input.source, worker, tally)
-        });
+        let (Some(pass), to_read) = (self.spill, transfer.to_read()) else { return Ok(()) };
+        let contents = transfer.contents(to_read.as_deref());
+        let layout_of = |pass| ScratchLayout::new(scratch, (schedule, &self.sweep, pass), contents);
+        let (layout, earlier) = (layout_of(pass), pass.checked_sub(1).map(layout_of));
+        let spiller = Spiller {
+            layout: &layout,
+            earlier: earlier.as_ref(),
+            chunks: &input.source,
+            compresses: input.compresses_scratch,
+            tally,
+        };
+        let pipeline = transfer.pipeline(schedule.spills[pass].concurrency);
+        let outcome =
+            pipeline.run(layout.objects(tasks), |groups, worker| spiller.write(groups, keeps_sound, worker));
+        drop(pipeline);
         release_freed();
         outcome
     }
@@ -135,14 +152,24 @@ impl Stage {
             keeps_absence: spec.keeps_absence(),
             opening,
         };
+        let contents = scratch.map(|_| transfer.contents(to_read.as_deref()));
+        let written = contents.is_some_and(|contents| contents.cache.lets_go).then(Written::default);
         let sweeper = Sweeper {
             source,
             raw: source.raw().filter(|_| schedule.geometry.method == Method::Copy),
-            scratch: scratch.map(|scratch| {
-                ScratchLayout::new(scratch, plan, (source, order), form.fill(), to_read.as_deref())
+            scratch: scratch.zip(contents).map(|(scratch, contents)| {
+                ScratchLayout::new(scratch, (schedule, &self.sweep, schedule.spills.len() - 1), contents)
             }),
             buffers: Buffers::new(input, schedule, &target.stored, supply)?,
-            sink: Sink { target, input, supply, checks_values: spec.checks_values, log, meter: tally.meter },
+            sink: Sink {
+                target,
+                input,
+                supply,
+                checks_values: spec.checks_values,
+                log,
+                written,
+                meter: tally.meter,
+            },
             scheduler: Scheduler::new(self.sweep.reads(tasks.clone(), wanted), plan, target, log),
             item_bytes: input.item.into(),
             tally,
@@ -199,7 +226,8 @@ impl<'a> Sweeper<'a> {
             let mut place = |decoded: &DecodedBox<'_>| self.buffers.place(decoded, touched, &mut splitter);
             let mut eighths = ALL_EIGHTHS - WRITE_EIGHTHS;
             if let Some(scratch) = &self.scratch {
-                scratch.read(read, worker, self.tally, &mut place)?;
+                let room = (&mut worker.input.bytes, &mut worker.permit);
+                scratch.read((&read.tile.whole, &read.region), room, self.tally.meter, &mut place)?;
                 eighths -= SPILL_EIGHTHS;
             } else {
                 let fetched =

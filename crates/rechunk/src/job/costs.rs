@@ -4,6 +4,7 @@ use zarr_array::driver::StoredArray;
 use zarr_array::store::Profile;
 
 use crate::plan::{AxisPartition, IoCost, PlanInput, Views};
+use crate::scratch::PieceCodec;
 use crate::source::{ElementForm, ReadCosts};
 use crate::spec::{ArraySpec, Tail};
 use crate::target::Border;
@@ -14,6 +15,8 @@ const LOCAL_BATCH: u64 = 256 << 10;
 const REMOTE_BATCH: u64 = 4 << 20;
 /// Pieces of local scratch that are read as one item, so that many workers don't queue for their next.
 const SCRATCH_BATCH: u64 = 2 << 20;
+/// Smaller scratch stays in the page cache, where compressing it costs more than it saves.
+const COMPRESSED_SCRATCH_BYTES: u128 = 4 << 30;
 /// A smaller job is done before a second thread has started.
 const PARALLEL_BYTES: u128 = 1 << 20;
 /// Enough requests to keep a solid-state disk or a network file system busy; for a job of at least this size.
@@ -64,7 +67,13 @@ pub(super) fn plan_input(
         }
         input.shard_ahead = if to.requests > 0 { whole.saturating_sub(to.writer_buffer) } else { 0 };
     }
+    input.compresses_scratch = input.total_bytes() >= COMPRESSED_SCRATCH_BYTES;
     input.scratch = IoCost {
+        per_thread: if input.compresses_scratch {
+            PieceCodec::new(form.size()).compression_memory()
+        } else {
+            0
+        },
         per_chunk: u128::from(scratch.writer_buffer).min(input.total_bytes() / 4).min(1 << 30) as u64,
         per_worker: scratch.request_buffer,
         requests: workers(&input, scratch.requests_of(REMOTE_BATCH)),

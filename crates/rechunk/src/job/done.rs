@@ -78,7 +78,7 @@ impl<'a> Done<'a> {
                 objects.insert(object.iter().copied());
                 let band = schedule.band_of(&corner);
                 let task = sweeps.entry(band).or_insert_with(|| Sweep::new(schedule, band)).task_at(&corner);
-                let stage = if schedule.spill.is_some() { 2 * band + 1 } else { 0 };
+                let stage = schedule.last_stage_of(band);
                 if let Some((_, sum)) = sums.range_mut(..=(stage, task)).next_back() {
                     sum.add(Fingerprint::of(&object, &info));
                 }
@@ -122,7 +122,7 @@ impl<'a> Done<'a> {
 
     /// The first stage that writes the target and isn't complete.
     pub(super) fn first_incomplete(&self) -> Option<u128> {
-        let (first, step) = if self.schedule.spill.is_some() { (1, 2) } else { (0, 1) };
-        (first..self.schedule.stages()).step_by(step).find(|&stage| !self.has_stage(stage))
+        let mut stages = (0..self.schedule.band_count()).map(|band| self.schedule.last_stage_of(band));
+        stages.find(|&stage| !self.has_stage(stage))
     }
 }

@@ -51,24 +51,28 @@ pub(super) struct Run<'a> {
 impl Run<'_> {
     /// What this run adds up to, in bytes of progress.
     pub(super) fn total(&self) -> u64 {
-        let Some(part) = self.part else { return self.plan.total_bytes().try_into().unwrap_or(u64::MAX) };
-        let members = self.members.iter().filter(|member| !self.stages(member).is_empty());
-        let weights = members.map(|member| {
-            let stage = Stage::new(member.schedule, part.stage.into());
+        if self.part.is_none() {
+            return self.plan.total_bytes().try_into().unwrap_or(u64::MAX);
+        }
+        let weight = |member: &Member<'_>, number| {
+            let stage = Stage::new(member.schedule, number);
             let share = self.share(member, &stage);
             stage.weight(member.input) * (share.end - share.start) as f64 / stage.tasks() as f64
-        });
-        weights.sum::<f64>() as u64
+        };
+        let of_member = |member| self.stages(member).map(move |number| weight(member, number));
+        self.members.iter().flat_map(of_member).sum::<f64>() as u64
     }
 
     /// The stages of an array that this run has a share in.
-    fn stages(&self, member: &Member<'_>) -> Range<u128> {
-        let asked = self.part.map_or(0..u128::MAX, |part| part.stage.into()..u128::from(part.stage) + 1);
-        asked.start..asked.end.min(member.schedule.stages())
+    fn stages(&self, member: &Member<'_>) -> Box<dyn Iterator<Item = u128>> {
+        match self.part {
+            Some(part) => Box::new(part.stages(member.nth, member.schedule)),
+            None => Box::new(0..member.schedule.stages()),
+        }
     }
 
     fn share(&self, member: &Member<'_>, stage: &Stage) -> Range<u128> {
-        self.part.map_or(0..stage.tasks(), |part| part.share(member.nth, stage.tasks()))
+        self.part.map_or(0..stage.tasks(), |part| part.share(member.nth, member.schedule, stage))
     }
 
     /// Does this run's share of some arrays. With `has_leftovers`, their targets may hold objects already.
@@ -76,7 +80,7 @@ impl Run<'_> {
         let (room, threads) = (self.plan.room().0, self.plan.threads());
         let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
         let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
-        let members = members.iter().filter(|member| !self.stages(member).is_empty());
+        let members = members.iter().filter(|member| self.stages(member).next().is_some());
         let turns = Turns::of(members);
         side_by_side(turns.iter().map(|turns| (turns, turns.load())), room, self.meter, |turns| {
             turns.run(self.caches, |member| self.write_array(member, has_leftovers, cores.clone()))
@@ -166,7 +170,7 @@ impl Run<'_> {
                     cores,
                     tally: &tally,
                 };
-                if stage.spills {
+                if stage.spill.is_some() {
                     stage.spill(&transfer, &scratch, tasks.clone(), has_leftovers)?;
                     // Only the parts of the next stage need a marker for scratch, as a whole run checks each object.
                     if self.part.is_some() {
@@ -177,13 +181,13 @@ impl Run<'_> {
                     let (log, sweep) = (TaskLog::starting_at(tasks.start), stage.sweep.clone());
                     let running =
                         Running { array, stage: number, log, sweep, source: source.clone(), task_weight };
-                    let scratch = schedule.spill.is_some().then_some(&scratch);
+                    let scratch = schedule.uses_scratch().then_some(&scratch);
                     self.checkpoints.watch(running, |log| stage.sweep(&transfer, scratch, tasks, log))?;
                 }
             }
             tally.skip(end.saturating_sub(tally.done()));
             if target.is_some() || self.part.is_none() {
-                self.drop_scratch(member, &done, number, &stage)?;
+                self.drop_scratch(member, &done, &stage)?;
             }
         }
         if let Some((_, inventory)) = lock(&self.seen).get_mut(&member.nth) {
@@ -194,8 +198,8 @@ impl Run<'_> {
 
     fn scratch(&self, member: &Member<'_>, band: u128) -> Scratch {
         let (store, folder) = self.claim.scratch();
-        let names_versions = !self.claim.record().is_version_1();
-        Scratch { store, prefix: ScratchPlace::band(&folder, member.nth, band), names_versions }
+        let may_be_released = self.claim.record().is_version_1();
+        Scratch { store, prefix: ScratchPlace::band(&folder, member.nth, band), may_be_released }
     }
 
     /// The tasks of this run's share of a stage that are left to do.
@@ -207,18 +211,27 @@ impl Run<'_> {
         stage: &Stage,
     ) -> Result<Vec<Range<u128>>> {
         let share = self.share(member, stage);
-        let todo = if !stage.spills {
+        let todo = if stage.spill.is_none() {
             done.missing(number, share)
-        } else if share.is_empty() || done.has_stage(number + 1) {
+        } else if share.is_empty() || done.has_stage(member.schedule.last_stage_of(stage.band)) {
             Vec::new()
         } else {
             // A marker can't say that scratch is still there, so each object is looked at.
             vec![share]
         };
-        if self.part.is_some() && number > 0 && !todo.is_empty() {
-            self.check_stage(member, done, number - 1)?;
+        let before = match stage.spill {
+            Some(0) => Self::band_before(member, stage).map(|band| member.schedule.last_stage_of(band)),
+            _ => number.checked_sub(1),
+        };
+        if let Some(before) = before.filter(|_| self.part.is_some() && !todo.is_empty()) {
+            self.check_stage(member, done, before)?;
         }
         Ok(todo)
+    }
+
+    /// Among parts, the band whose room in scratch a stage's band takes over.
+    fn band_before(member: &Member<'_>, stage: &Stage) -> Option<u128> {
+        stage.band.checked_sub(member.schedule.bands_at_once())
     }
 
     /// Fails unless a stage is complete. A target without markers can't tell: its caller must know.
@@ -228,24 +241,26 @@ impl Run<'_> {
             return Ok(());
         }
         Err(Error::Incomplete(format!(
-            "{}: stage {stage} lacks {missing} of its {all} tasks; run all of its parts first",
-            member.stored.store().describe(member.stored.path())
+            "{}: stage {} lacks {missing} of its {all} tasks; run all of its parts first",
+            member.stored.store().describe(member.stored.path()),
+            member.schedule.part_stage_of(stage)
         )))
     }
 
     /// Deletes a band's scratch once the target has it. Among parts, the first of the next stage knows that.
-    fn drop_scratch(&self, member: &Member<'_>, done: &Done<'_>, number: u128, stage: &Stage) -> Result<()> {
+    fn drop_scratch(&self, member: &Member<'_>, done: &Done<'_>, stage: &Stage) -> Result<()> {
         let band = match self.part {
-            None if member.schedule.spill.is_some() && !stage.spills => {
+            None if member.schedule.uses_scratch() && stage.spill.is_none() => {
                 // With its scratch gone, a single task that isn't marked costs the band's whole first pass.
                 if stage.weight(member.input) > (self.total() / CHECKPOINTS) as f64 {
                     self.checkpoints.save()?;
                 }
                 stage.band
             }
-            Some(_) if stage.spills && stage.band > 0 && self.share(member, stage).start == 0 => {
-                self.check_stage(member, done, number - 1)?;
-                stage.band - 1
+            Some(_) if stage.spill == Some(0) && self.share(member, stage).contains(&0) => {
+                let Some(band) = Self::band_before(member, stage) else { return Ok(()) };
+                self.check_stage(member, done, member.schedule.last_stage_of(band))?;
+                band
             }
             _ => return Ok(()),
         };

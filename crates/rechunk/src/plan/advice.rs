@@ -40,7 +40,7 @@ fn rereading(array: &ArrayPlan) -> Option<String> {
         return None;
     }
     let cure = match search::choose(input, *max_mem, u64::MAX) {
-        Ok(free) if free.spill.is_some() && 2.0 * free.passes <= passes => format!(
+        Ok(free) if free.uses_scratch() && 2.0 * free.passes <= passes => format!(
             "to read it {}, name a place with {} free in --scratch, and allow that much with --max-scratch",
             if free.passes < 1.05 { "once".to_owned() } else { format!("{:.1} times", free.passes) },
             text::bytes_up(free.scratch_bytes)

@@ -96,7 +96,7 @@ impl ArrayPlan {
                 let why = match search::choose(input, *max_mem, u64::MAX) {
                     _ if input.is_variable => "variable-length values can't go through scratch".into(),
                     _ if *max_scratch == 0 => "scratch is not allowed".into(),
-                    Ok(free) if free.spill.is_some() => {
+                    Ok(free) if free.uses_scratch() => {
                         format!("scratch is limited to {}", text::bytes(*max_scratch))
                     }
                     _ => "that costs less than a pass through scratch".into(),
@@ -114,7 +114,12 @@ impl ArrayPlan {
                         times(schedule.passes)
                     ),
                 };
-                format!("within {limit} one pass would read the source {}{bands}", times(one))
+                let merges = match schedule.spills.len() - 1 {
+                    0 => String::new(),
+                    1 => "; a merge pass in between keeps the reads of scratch large".to_owned(),
+                    merges => format!("; {merges} merge passes in between keep the reads of scratch large"),
+                };
+                format!("within {limit} one pass would read the source {}{bands}{merges}", times(one))
             }
         }
     }

@@ -35,7 +35,17 @@ pub(crate) enum Method {
         groups_per_object: u64,
         /// The most objects in a band, which is in scratch at once.
         band: Vec<u64>,
+        /// For each merge pass, the elements of the groups in which it writes the band to scratch again.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        merges: Vec<Vec<u64>>,
+        /// The bands that parts work on at once. A whole run takes one at a time.
+        #[serde(default = "one")]
+        bands_at_once: u64,
     },
+}
+
+fn one() -> u64 {
+    1
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,8 +69,11 @@ impl Geometry {
         let method = match &self.method {
             Method::Copy => input.is_copy && self.read == self.batch,
             Method::OnePass => true,
-            Method::TwoPass { group, groups_per_object, band } => {
-                !input.is_variable && is_shape(group) && is_shape(band) && *groups_per_object > 0
+            Method::TwoPass { group, groups_per_object, band, merges, bands_at_once } => {
+                !input.is_variable
+                    && [group, band].into_iter().chain(merges).all(|shape| is_shape(shape))
+                    && *groups_per_object > 0
+                    && *bands_at_once > 0
             }
         };
         let fits_shards = |axis: usize| {
@@ -83,16 +96,16 @@ impl Geometry {
             && (0..input.rank()).all(|axis| self.order.contains(&axis) && fits_shards(axis))
     }
 
-    /// What a sweep reads in pieces of: source chunks, or groups in scratch.
-    pub(crate) fn feed(&self, input: &PlanInput) -> Vec<AxisPartition> {
-        match &self.method {
-            Method::TwoPass { group, .. } => grouped(&input.source, group),
-            _ => input.source.clone(),
-        }
+    /// The groups of each pass that writes scratch.
+    pub(crate) fn groups(&self, input: &PlanInput) -> Vec<Vec<AxisPartition>> {
+        let Method::TwoPass { group, merges, .. } = &self.method else { return Vec::new() };
+        let merged = merges.iter().map(|edges| regular(input, edges));
+        [grouped(&input.source, group)].into_iter().chain(merged).collect()
     }
 
+    /// A sweep is fed with source chunks, or with the groups that were last written to scratch.
     pub(crate) fn axes(&self, input: &PlanInput) -> Vec<Axis> {
-        let feed = self.feed(input).into_iter().enumerate();
+        let feed = self.groups(input).pop().unwrap_or_else(|| input.source.clone()).into_iter().enumerate();
         feed.map(|(i, feed)| Axis::new(input, i, feed, self.batch[i], self.read[i])).collect()
     }
 
@@ -103,6 +116,11 @@ impl Geometry {
 
 pub(crate) fn grouped(partitions: &[AxisPartition], by: &[u64]) -> Vec<AxisPartition> {
     partitions.iter().zip(by).map(|(partition, &pieces)| partition.grouped(pieces)).collect()
+}
+
+/// The target in boxes of so many elements.
+pub(crate) fn regular(input: &PlanInput, edges: &[u64]) -> Vec<AxisPartition> {
+    input.chunks.iter().zip(edges).map(|(chunks, &edge)| chunks.in_steps_of(edge)).collect()
 }
 
 /// The chunks of a batch that is worth handling as one item.
@@ -231,6 +249,14 @@ impl Axis {
             Tile::Batches(batches) => bytes([batches, self.batches.max_edge()]),
         };
         edge.min(self.batches.length())
+    }
+
+    /// How long tiles are in a band of so many objects, which they cut evenly.
+    pub(crate) fn tile_span_in(&self, tile: Tile, band: u64) -> u64 {
+        self.tile_span(match tile {
+            Tile::Objects(cap) => Tile::Objects(band.div_ceil(band.div_ceil(cap))),
+            Tile::Batches(_) => tile,
+        })
     }
 
     /// The tiles that are worth trying, the smallest first: those within a shard, then whole objects.

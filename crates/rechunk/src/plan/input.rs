@@ -64,6 +64,8 @@ pub(crate) struct PlanInput {
     pub(crate) read: IoCost,
     pub(crate) write: IoCost,
     pub(crate) scratch: IoCost,
+    /// Whether scratch that would outgrow the stored source is compressed.
+    pub(crate) compresses_scratch: bool,
     /// Bytes that a shard holds from its first chunk to its last.
     pub(crate) open_shard: u64,
     /// Further bytes that it could use, to send its parts side by side.
@@ -106,6 +108,7 @@ impl PlanInput {
             read: IoCost { byte_cost: 0.5, ..IoCost::default() },
             write: IoCost::default(),
             scratch: IoCost::default(),
+            compresses_scratch: false,
             open_shard: 0,
             shard_ahead: 0,
             fixed: 0,
@@ -127,6 +130,11 @@ impl PlanInput {
     /// Bytes of the largest piece of a grid, as declared.
     pub(crate) fn bytes_of(&self, partitions: &[AxisPartition]) -> u64 {
         bytes(partitions.iter().map(AxisPartition::max_edge).chain([self.item]))
+    }
+
+    /// Bytes of the largest piece of a grid, within the array.
+    pub(crate) fn bytes_within(&self, partitions: &[AxisPartition]) -> u64 {
+        bytes(partitions.iter().map(AxisPartition::max_span).chain([self.item]))
     }
 
     pub(crate) fn total_bytes(&self) -> u128 {

@@ -17,9 +17,9 @@ pub(crate) struct Load {
 impl Load {
     /// An array that uses scratch takes everything, so that the scratch of two is never needed at once.
     pub(crate) fn of(input: &PlanInput, schedule: &Schedule) -> Self {
-        match schedule.spill {
-            Some(_) => Self { workers: usize::MAX, bytes: u64::MAX },
-            None => Self {
+        match schedule.uses_scratch() {
+            true => Self { workers: usize::MAX, bytes: u64::MAX },
+            false => Self {
                 workers: schedule.sweep.workers,
                 bytes: (schedule.peak_bytes - input.fixed).saturating_add(ALLOWANCE),
             },
@@ -35,7 +35,7 @@ impl Load {
         let wanted =
             most(|input, _| (input.cores + 2 * input.read.requests.max(input.write.requests)) as u64);
         let loads =
-            arrays.iter().filter(|(_, schedule)| schedule.spill.is_none()).map(|(p, s)| Self::of(p, s));
+            arrays.iter().filter(|(_, schedule)| !schedule.uses_scratch()).map(|(p, s)| Self::of(p, s));
         let all = loads.clone().fold(Self::default(), Self::and);
         let workers = all.workers.min(wanted as usize).max(1);
         // No mix of arrays holds more for each worker than the one that holds most.

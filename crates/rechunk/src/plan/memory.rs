@@ -1,7 +1,8 @@
 //! The memory of a pass: its workers, its buffers and its open shards.
 
 use super::geometry::{Axis, Live, Method, Tile, grouped};
-use super::input::PlanInput;
+use super::input::{IoCost, PlanInput};
+use super::partition::AxisPartition;
 use super::walk::{bytes, product};
 
 /// What a buffer takes beside its elements. The first few thousand are left to the process's own allowance.
@@ -10,10 +11,8 @@ const FREE_RECORDS: u64 = 8192;
 /// A worker's stack and allocator arena, counted past the first few.
 const WORKER_STACK: u64 = 128 << 10;
 const FREE_WORKERS: u64 = 8;
-/// The sizes of a scratch object.
-pub(super) const OBJECT_BYTES: std::ops::RangeInclusive<u128> = 16 << 20..=1 << 30;
-/// Bytes of a scratch object for each that its writer holds to index it.
-const BYTES_PER_INDEX_BYTE: u64 = 2048;
+/// Bytes of a group for each that its writer holds to list its pieces.
+const BYTES_PER_TABLE_BYTE: u64 = 2048;
 
 /// The workers of a pass, and how many of them compute at once.
 #[derive(Debug, Clone, Copy, Default)]
@@ -59,20 +58,24 @@ impl WorkerMemory {
         )
     }
 
-    /// The memory of the workers that write scratch, in groups of so many bytes that are fetched so many chunks at a time.
-    pub(crate) fn spilling(input: &PlanInput, group_bytes: u64, chunks: u64) -> Self {
-        let (read, scratch) = (&input.read, &input.scratch);
-        let object = group_bytes.max(input.total_bytes().min(*OBJECT_BYTES.end()) as u64);
-        let writer = scratch.per_chunk.saturating_add(object / BYTES_PER_INDEX_BYTE);
-        let held =
-            [group_bytes, bytes([read.per_chunk, chunks]), read.per_worker, writer, scratch.per_worker];
+    /// The memory of the workers that write scratch in groups of so many bytes, and hold `fetched` for a read.
+    fn spilling(input: &PlanInput, group_bytes: u64, fetched: u64, read: &IoCost) -> Self {
+        let scratch = &input.scratch;
+        let writer = scratch.per_chunk.saturating_add(group_bytes / BYTES_PER_TABLE_BYTE);
+        let staged = fetched.max(staging(group_bytes));
+        let held = [group_bytes, staged, read.per_worker, writer, scratch.per_worker];
         Self {
             per_worker: held.into_iter().fold(0, u64::saturating_add),
-            per_thread: read.per_thread,
+            per_thread: read.per_thread.saturating_add(scratch.per_thread),
             threads: input.threads,
             wanted: input.workers(read.requests.max(scratch.requests)),
         }
     }
+}
+
+/// The packed bytes of a group that wait for one write. They use the buffer into which the group was fetched.
+pub(crate) fn staging(group_bytes: u64) -> u64 {
+    (group_bytes / 4).min(1 << 20)
 }
 
 /// The memory of a sweep.
@@ -152,11 +155,29 @@ pub(crate) fn live(axes: &[Axis], tile: &[Tile], order: &[usize]) -> [Live; 2] {
     })
 }
 
+/// The bytes of the largest piece that a sweep reads from scratch.
+pub(super) fn piece_bytes(input: &PlanInput, axes: &[Axis], tile: &[Tile]) -> u64 {
+    let spans = axes.iter().zip(tile).map(|(axis, &tile)| axis.tile_span(tile).min(axis.feed.max_span()));
+    bytes(spans.chain([input.item]))
+}
+
 /// The memory of the first pass, and the source chunks that it fetches at a time.
 pub(super) fn spilling(input: &PlanInput, group: &[u64]) -> (WorkerMemory, Vec<u64>) {
-    let spans = grouped(&input.source, group).into_iter().map(|groups| groups.max_span());
     let fetch = input.fetch_within(|axis| group[axis]);
-    (WorkerMemory::spilling(input, bytes(spans.chain([input.item])), bytes(fetch.iter().copied())), fetch)
+    let fetched = bytes(fetch.iter().copied().chain([input.read.per_chunk]));
+    let group_bytes = input.bytes_within(&grouped(&input.source, group));
+    (WorkerMemory::spilling(input, group_bytes, fetched, &input.read), fetch)
+}
+
+/// The memory of a merge pass, which reads pieces of the groups `from`.
+pub(super) fn merging(input: &PlanInput, from: &[AxisPartition], to: &[AxisPartition]) -> WorkerMemory {
+    let piece = from.iter().zip(to).map(|(from, to)| from.max_span().min(to.max_span()));
+    WorkerMemory::spilling(
+        input,
+        input.bytes_within(to),
+        bytes(piece.chain([input.item])),
+        &IoCost::default(),
+    )
 }
 
 /// The part of the limit that the planner may fill.

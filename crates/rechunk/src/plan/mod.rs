@@ -11,7 +11,10 @@
 //!
 //! The geometries tried never depend on the limits, so more memory never gives a costlier plan.
 
-#![cfg_attr(not(feature = "engine"), allow(dead_code, reason = "the engine reads the rest of a schedule"))]
+#![cfg_attr(
+    not(feature = "engine"),
+    allow(dead_code, unreachable_pub, reason = "the engine reads and exports the rest")
+)]
 
 mod advice;
 mod appended;
@@ -25,6 +28,7 @@ mod memory;
 mod one_pass;
 mod order;
 mod partition;
+mod pieces;
 mod schedule;
 mod search;
 mod steps;
@@ -44,7 +48,7 @@ pub(crate) use {
     geometry::{Geometry, Method},
     input::{IoCost, PlanInput},
     load::Load,
-    memory::Concurrency,
+    memory::{Concurrency, staging},
     order::{OpenTile, Read, Sweep},
     partition::AxisPartition,
     schedule::Schedule,

@@ -33,7 +33,6 @@ pub(crate) struct Read {
     pub(crate) tile: Arc<OpenTile>,
     /// Its place among the tile's reads.
     pub(crate) nth: u128,
-    pub(crate) pieces: Vec<Range<u64>>,
     /// The elements that it brings to the tile.
     pub(crate) region: Vec<Range<u64>>,
 }
@@ -49,9 +48,9 @@ pub(crate) struct Sweep {
 impl Sweep {
     pub(crate) fn new(schedule: &Schedule, band: u128) -> Arc<Self> {
         let (band, tiles) = (schedule.band(band), &schedule.geometry.tile);
-        let sections = schedule.axes.iter().enumerate().map(|(i, axis)| match schedule.spill {
-            Some(_) => axis.band_sections(tiles[i], &band[i]),
-            None => axis.sections(tiles[i]),
+        let sections = schedule.axes.iter().enumerate().map(|(i, axis)| match schedule.uses_scratch() {
+            true => axis.band_sections(tiles[i], &band[i]),
+            false => axis.sections(tiles[i]),
         });
         let (geometry, axes) = (schedule.geometry.clone(), schedule.axes.clone());
         Arc::new(Self { geometry, axes, sections: sections.collect(), band })
@@ -122,19 +121,20 @@ impl Sweep {
         (0..sections.len()).map(|i| self.axes[i].objects.span(&self.sections[i].span(&sections[i]))).collect()
     }
 
-    /// Where tiles cut some elements of one axis: their start, each cut, and their end.
-    pub(crate) fn cuts_in(&self, axis: usize, elements: &Range<u64>) -> Vec<u64> {
-        let (objects, sections) = (&self.axes[axis].objects, &self.sections[axis]);
-        let inner: Vec<_> = match self.tile_partition(axis) {
-            Some(tiles) => tiles.covering(elements).skip(1).map(|tile| tiles.start(tile)).collect(),
-            None => {
-                let Range { start, end } = objects.covering(elements);
-                (sections.locate(start) + 1..=sections.locate(end - 1))
-                    .map(|section| objects.start(sections.start(section)))
-                    .collect()
-            }
-        };
-        [&[elements.start], &inner[..], &[elements.end]].concat()
+    /// The tile that holds an element, counted along one axis.
+    pub(crate) fn tile_at(&self, axis: usize, element: u64) -> u64 {
+        match self.tile_partition(axis) {
+            Some(tiles) => tiles.locate(element),
+            None => self.sections[axis].locate(self.axes[axis].objects.locate(element)),
+        }
+    }
+
+    /// The element at which such a tile starts.
+    pub(crate) fn tile_start(&self, axis: usize, tile: u64) -> u64 {
+        match self.tile_partition(axis) {
+            Some(tiles) => tiles.start(tile),
+            None => self.axes[axis].objects.start(self.sections[axis].start(tile)),
+        }
     }
 
     /// The place, among a tile's reads, of the last that touches some of its elements.
@@ -217,21 +217,20 @@ impl Sweep {
             .zip(&tile.pieces)
             .map(|(axis, all)| 0..(all.end - all.start).div_ceil(axis.read));
         let (counts, sweep, kept) = (counts.collect(), self.clone(), tile.clone());
-        let keep = move |at: &[Range<u64>]| wanted.any(|| sweep.read_at(&kept, at).1);
+        let keep = move |at: &[Range<u64>]| wanted.any(|| sweep.read_at(&kept, at));
         Boxes::new(counts, self.order().to_vec(), keep).map(move |at| {
-            let (pieces, region) = self.read_at(&tile, &at);
-            Read { nth: self.last_read(&tile, &region), tile: tile.clone(), pieces, region }
+            let region = self.read_at(&tile, &at);
+            Read { nth: self.last_read(&tile, &region), tile: tile.clone(), region }
         })
     }
 
-    /// The pieces and the elements of a box of a tile's reads.
-    fn read_at(&self, tile: &OpenTile, at: &[Range<u64>]) -> (Vec<Range<u64>>, Vec<Range<u64>>) {
+    /// The elements of a box of a tile's reads.
+    fn read_at(&self, tile: &OpenTile, at: &[Range<u64>]) -> Vec<Range<u64>> {
         let side = |i: usize| {
             let (Axis { feed, read, .. }, all, within) = (&self.axes[i], &tile.pieces[i], &tile.region[i]);
             let pieces = all.start + at[i].start * read..all.end.min(all.start + at[i].end * read);
-            let region = overlap(&feed.span(&pieces), within);
-            (pieces, region)
+            overlap(&feed.span(&pieces), within)
         };
-        (0..at.len()).map(side).unzip()
+        (0..at.len()).map(side).collect()
     }
 }

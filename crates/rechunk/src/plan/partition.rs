@@ -29,6 +29,12 @@ impl AxisPartition {
         Self { step: self.step.saturating_mul(pieces), ..self.clone() }
     }
 
+    /// The same elements, in pieces of `edge`.
+    pub(crate) fn in_steps_of(&self, edge: u64) -> Self {
+        let axis = GridAxis::uniform(self.length(), edge.clamp(1, self.length().max(1)));
+        Self::whole(&axis.expect("an edge within the length of an axis is valid"))
+    }
+
     pub(crate) fn length(&self) -> u64 {
         self.window.end - self.window.start
     }

@@ -4,25 +4,31 @@ use std::ops::Range;
 
 use super::geometry::{Axis, Geometry, Method};
 use super::input::PlanInput;
-use super::memory::{BUFFER_RECORD, Concurrency, PassMemory, gross, live, spilling, usable};
-use super::partition::{AxisPartition, gcd};
+use super::memory::{
+    BUFFER_RECORD, Concurrency, PassMemory, gross, live, merging, piece_bytes, spilling, usable,
+};
+use super::partition::AxisPartition;
+use super::pieces;
 use super::walk::{bytes, linear, product, unravel};
 
-/// Nanoseconds to write a byte to scratch, read it back and delete it: on a solid-state disk, and remote.
-const SCRATCH_BYTE_COST: [f64; 2] = [2.0, 8.0];
-
-/// The smallest pieces of scratch that are packed, on a local disk and remote. Finding one takes a second request.
-const MIN_PACKED_PIECE: [u64; 2] = [32 << 10, 1 << 20];
 /// Parts of shards that are worth having on their way at once. They fill a 10 Gbit link.
 const MOST_AHEAD: u64 = 256 << 20;
+
+/// A pass that writes scratch.
+#[derive(Debug, Clone)]
+pub(crate) struct Spill {
+    pub(crate) groups: Vec<AxisPartition>,
+    pub(crate) concurrency: Concurrency,
+}
 
 #[derive(Debug, Clone)]
 pub(crate) struct Schedule {
     pub(crate) geometry: Geometry,
     pub(crate) axes: Vec<Axis>,
-    /// The concurrency of the pass that writes scratch, and the chunks that it fetches at a time.
-    pub(crate) spill: Option<(Concurrency, Vec<u64>)>,
-    pub(crate) packs_scratch: bool,
+    /// The pass that reads the source, and then each merge pass. Empty without scratch.
+    pub(crate) spills: Vec<Spill>,
+    /// The source chunks that are fetched at a time.
+    pub(crate) fetch: Vec<u64>,
     pub(crate) sweep: Concurrency,
     pub(crate) buffers: u64,
     pub(crate) buffer_bytes: u64,
@@ -33,6 +39,8 @@ pub(crate) struct Schedule {
     pub(crate) heap_bytes: u64,
     pub(crate) peak_bytes: u64,
     pub(crate) scratch_bytes: u128,
+    /// The reads of scratch in the pass that makes most.
+    pub(crate) pieces: f64,
     pub(crate) reads: u128,
     /// How many times over the source is decoded.
     pub(crate) passes: f64,
@@ -44,12 +52,8 @@ impl Schedule {
     /// Gives a geometry as many workers as `memory` allows. The error is the least memory that would do.
     pub(crate) fn new(input: &PlanInput, geometry: Geometry, memory: u64) -> Result<Self, u64> {
         let (usable, axes) = (usable(input, memory), geometry.axes(input));
-        let spans = axes
-            .iter()
-            .zip(&geometry.tile)
-            .map(|(axis, &tile)| axis.tile_span(tile).min(axis.feed.max_span()));
-        let is_two_pass = matches!(geometry.method, Method::TwoPass { .. });
-        let piece = is_two_pass.then(|| bytes(spans.chain([input.item])));
+        let groups = geometry.groups(input);
+        let piece = (!groups.is_empty()).then(|| piece_bytes(input, &axes, &geometry.tile));
         let pass = PassMemory::new(input, &axes, &geometry.method, piece);
         let [batches, objects] = live(&axes, &geometry.tile, &geometry.order);
         let all_batches = bytes(axes.iter().map(|axis| axis.batches.count()));
@@ -60,11 +64,13 @@ impl Schedule {
             let shards = objects.open.saturating_add(shards).min(all_objects);
             (pass.worker_memory.bytes(workers).saturating_add(pass.held(buffers, shards)), buffers, shards)
         };
-        let spill = match &geometry.method {
-            Method::TwoPass { group, .. } => Some(spilling(input, group)),
-            _ => None,
+        let (first, fetch) = match &geometry.method {
+            Method::TwoPass { group, .. } => Some(spilling(input, group)).unzip(),
+            _ => (None, None),
         };
-        let least = sized(1, 1).0.max(spill.as_ref().map_or(0, |(worker_memory, _)| worker_memory.bytes(1)));
+        let merges = groups.windows(2).map(|pair| merging(input, &pair[0], &pair[1]));
+        let spills: Vec<_> = first.into_iter().chain(merges).collect();
+        let least = spills.iter().map(|worker_memory| worker_memory.bytes(1)).fold(sized(1, 1).0, u64::max);
         if least > usable {
             return Err(gross(input, least));
         }
@@ -83,17 +89,18 @@ impl Schedule {
         let left_over = if input.is_variable { 0 } else { usable - least - reserved };
         let shard_ahead = input.shard_ahead.min(left_over.min(MOST_AHEAD) / open_shards.max(1));
         let mut peak = least + reserved + shard_ahead * open_shards;
-        let spill = spill.map(|(worker_memory, fetch)| {
+        let spills = spills.iter().zip(&groups).map(|(worker_memory, groups)| {
             let workers = most(worker_memory.wanted, &|n| worker_memory.bytes(n) <= usable);
             let (concurrency, reserved) =
                 worker_memory.concurrency(input, workers, usable - worker_memory.bytes(workers), 0);
             peak = peak.max(worker_memory.bytes(workers) + reserved);
-            (concurrency, fetch)
+            Spill { groups: groups.clone(), concurrency }
         });
+        let spills = spills.collect();
         let heap_bytes = if input.is_variable { memory.saturating_sub(input.fixed) - peak } else { 0 };
         let mut schedule = Self {
-            spill,
-            packs_scratch: piece >= Some(MIN_PACKED_PIECE[usize::from(input.scratch.requests > 0)]),
+            spills,
+            fetch: fetch.unwrap_or_else(|| geometry.read.clone()),
             sweep,
             buffers,
             buffer_bytes: pass.buffer_bytes,
@@ -102,6 +109,7 @@ impl Schedule {
             heap_bytes,
             peak_bytes: peak.saturating_add(input.fixed).saturating_add(heap_bytes),
             scratch_bytes: 0,
+            pieces: 0.0,
             reads: product(axes.iter().zip(&geometry.tile).map(|(axis, &tile)| axis.reads(tile))),
             passes: 0.0,
             cost: 0.0,
@@ -115,15 +123,19 @@ impl Schedule {
             schedule.reads =
                 product(bands.iter().zip(&input.source).map(|(band, chunks)| band.overlaps(chunks)));
             schedule.passes = schedule.reads as f64 / input.source_chunks() as f64;
-            schedule.scratch_bytes = product(bands.iter().map(AxisPartition::max_span).chain([input.item]));
-            let groups: Vec<_> = schedule.axes.iter().map(|axis| axis.feed.clone()).collect();
-            let tiles =
-                schedule.axes.iter().zip(&schedule.geometry.tile).map(|(axis, &tile)| axis.tile_span(tile));
-            schedule.cost = scratch_cost(input, &groups, &tiles.collect::<Vec<_>>());
+            let sizes = [input.item, groups.len() as u64];
+            schedule.scratch_bytes = product(bands.iter().map(AxisPartition::max_span).chain(sizes));
+            let sides = schedule.axes.iter().zip(&schedule.geometry.tile).zip(schedule.band(0));
+            let tile: Vec<_> = sides.map(|((axis, &tile), band)| axis.tile_span_in(tile, band.end)).collect();
+            schedule.pieces = pieces::counts(&groups, &tile).fold(0.0, f64::max);
+            schedule.cost = pieces::cost(input, &groups, &tile);
         }
-        let fetched = schedule.spill.as_ref().map_or(&schedule.geometry.read, |(_, fetched)| fetched);
-        schedule.cost += schedule.passes * input.source_chunks() as f64 * input.read_cost(fetched);
+        schedule.cost += schedule.passes * input.source_chunks() as f64 * input.read_cost(&schedule.fetch);
         Ok(schedule)
+    }
+
+    pub(crate) fn uses_scratch(&self) -> bool {
+        !self.spills.is_empty()
     }
 
     /// The bands of two passes.
@@ -152,19 +164,37 @@ impl Schedule {
         linear(bands.iter().zip(element).map(|(bands, &at)| (bands.locate(at), bands.count())))
     }
 
-    /// The number of stages, each of which must end before the next starts.
-    pub(crate) fn stages(&self) -> u128 {
-        if self.spill.is_some() { self.band_count().saturating_mul(2) } else { 1 }
+    /// Each band has a stage for each spill, and then one that writes the target.
+    pub(crate) fn stages_per_band(&self) -> u128 {
+        self.spills.len() as u128 + 1
     }
-}
 
-/// Nanoseconds to pass the array through scratch, written in these groups and read in tiles of this shape.
-pub(crate) fn scratch_cost(input: &PlanInput, groups: &[AxisPartition], tile: &[u64]) -> f64 {
-    let pieces = groups.iter().zip(tile).map(|(groups, &tile)| {
-        let (length, group) = (groups.length(), groups.max_span());
-        let shared = length.div_ceil((group / gcd(group, tile)).saturating_mul(tile));
-        (groups.count() + length.div_ceil(tile)).saturating_sub(shared).max(1) as f64
-    });
-    let byte_cost = SCRATCH_BYTE_COST[usize::from(input.scratch.requests > 0)];
-    pieces.product::<f64>() * input.scratch.request_cost() + input.total_bytes() as f64 * byte_cost
+    /// The number of stages of all bands, which is how markers count them.
+    pub(crate) fn stages(&self) -> u128 {
+        self.band_count().saturating_mul(self.stages_per_band())
+    }
+
+    /// The number of the stage that writes a band of the target.
+    pub(crate) fn last_stage_of(&self, band: u128) -> u128 {
+        band * self.stages_per_band() + self.spills.len() as u128
+    }
+
+    pub(crate) fn bands_at_once(&self) -> u128 {
+        if let Method::TwoPass { bands_at_once, .. } = self.geometry.method {
+            bands_at_once.into()
+        } else {
+            1
+        }
+    }
+
+    /// The number that parts have for a stage.
+    pub(crate) fn part_stage_of(&self, stage: u128) -> u128 {
+        let per_band = self.stages_per_band();
+        stage / per_band / self.bands_at_once() * per_band + stage % per_band
+    }
+
+    /// The number of stages as parts count them, each of which covers [some bands](Self::bands_at_once).
+    pub(crate) fn part_stages(&self) -> u128 {
+        self.band_count().div_ceil(self.bands_at_once()).saturating_mul(self.stages_per_band())
+    }
 }

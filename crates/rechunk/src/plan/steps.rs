@@ -30,7 +30,7 @@ pub(crate) fn of(plan: Arc<ArrayPlan>) -> Option<impl Iterator<Item = Step> + Se
     let schedule = plan.schedule.clone();
     if schedule
         .as_ref()
-        .is_some_and(|s| s.spill.is_some() || !is_plain(&s.geometry.batch) || !is_plain(&s.geometry.read))
+        .is_some_and(|s| s.uses_scratch() || !is_plain(&s.geometry.batch) || !is_plain(&s.geometry.read))
     {
         return None;
     }

@@ -173,25 +173,36 @@ impl Plan {
         self.requests().map(|request| request.max_mem).max().unwrap_or(0)
     }
 
-    /// The most values that are in scratch at once. Checksums and indexes may add a few bytes in a thousand.
+    /// The most values that a whole run has in scratch at once, before they are packed. Checksums and tables add 12
+    /// bytes to each piece. Parts may fill as much as the limit on scratch allows, which saves them stages.
     pub fn scratch_bytes(&self) -> u128 {
         let levels = self.requests().map(|request| request.input.cache_bytes).max().unwrap_or(0);
         self.schedules().map(|schedule| schedule.scratch_bytes).max().unwrap_or(0) + u128::from(levels)
     }
 
+    /// The mean of the values that one read of scratch brings, in bytes, in the pass where that is least.
+    fn scratch_read_bytes(&self) -> Option<u64> {
+        let mean = |array: &Arc<ArrayPlan>| {
+            let schedule = array.schedule.as_ref().filter(|schedule| schedule.uses_scratch())?;
+            Some((array.request.input.total_bytes() as f64 / schedule.pieces) as u64)
+        };
+        self.arrays.iter().filter_map(mean).min()
+    }
+
     /// The most threads that compute at once. A tight limit allows fewer than were asked for.
     pub fn threads(&self) -> usize {
         let cores = self.arrays.iter().map(|array| array.request.input.cores).max().unwrap_or(1);
-        let spills = self.schedules().filter_map(|schedule| Some(schedule.spill.as_ref()?.0.threads));
+        let spills =
+            self.schedules().flat_map(|schedule| &schedule.spills).map(|spill| spill.concurrency.threads);
         let alone = self.schedules().map(|schedule| schedule.sweep.threads).chain(spills).max();
-        let together = self.schedules().filter(|schedule| schedule.spill.is_none());
+        let together = self.schedules().filter(|schedule| !schedule.uses_scratch());
         let together = together.map(|schedule| schedule.sweep.threads).fold(0, usize::saturating_add);
         alone.unwrap_or(1).max(together.min(cores))
     }
 
     /// The number of stages, each of which must end before the next starts.
     pub fn stages(&self) -> u64 {
-        self.schedules().map(Schedule::stages).max().unwrap_or(1).try_into().unwrap_or(u64::MAX)
+        self.schedules().map(Schedule::part_stages).max().unwrap_or(1).try_into().unwrap_or(u64::MAX)
     }
 
     /// A figure for comparing plans of one job: roughly the seconds spent reading and in scratch.
@@ -247,6 +258,7 @@ impl Plan {
             "peak_bytes": self.peak_bytes(),
             "max_mem": self.max_mem(),
             "scratch_bytes": count(self.scratch_bytes()),
+            "scratch_read_bytes": self.scratch_read_bytes(),
             "threads": self.threads(),
             "stages": self.stages(),
         })

@@ -14,30 +14,39 @@ const LONGEST: usize = FRAME - FRAME / 8 + HEADER;
 
 pub(super) type Frame = [u8; FRAME];
 
+/// Calls a function for the widest words that divide an element.
+macro_rules! by_word {
+    ($item:expr, $function:ident($($argument:expr),*)) => {
+        vectorised(
+            #[inline(always)]
+            || match $item.trailing_zeros() {
+                0 => words8::$function($($argument),*),
+                1 => words16::$function($($argument),*),
+                2 => words32::$function($($argument),*),
+                _ => words64::$function($($argument),*),
+            },
+        )
+    };
+}
+
 /// Packs a frame of elements of this size into `out`, and gives its length; `None` if that gains little.
 pub(super) fn pack(item: u64, frame: &Frame, out: &mut Frame) -> Option<usize> {
-    vectorised(
-        #[inline(always)]
-        || match item.trailing_zeros() {
-            0 => words8::pack(frame, out),
-            1 => words16::pack(frame, out),
-            2 => words32::pack(frame, out),
-            _ => words64::pack(frame, out),
-        },
-    )
+    by_word!(item, pack(frame, out))
 }
 
 /// The reverse of [`pack`]; `None` if `packed` can't have come from it.
 pub(super) fn unpack(item: u64, packed: &[u8], out: &mut Frame) -> Option<()> {
-    vectorised(
-        #[inline(always)]
-        || match item.trailing_zeros() {
-            0 => words8::unpack(packed, out),
-            1 => words16::unpack(packed, out),
-            2 => words32::unpack(packed, out),
-            _ => words64::unpack(packed, out),
-        },
-    )
+    by_word!(item, unpack(packed, out))
+}
+
+/// Takes from each word of a frame the word at the same place in `earlier`.
+pub(super) fn subtract(item: u64, frame: &Frame, earlier: &[u8], out: &mut Frame) {
+    by_word!(item, subtract(frame, earlier, out));
+}
+
+/// The reverse of [`subtract`], for the frame that ends `bytes`, whose earlier words lie `row` bytes before it.
+pub(super) fn accumulate(item: u64, bytes: &mut [u8], row: usize) {
+    by_word!(item, accumulate(bytes, row));
 }
 
 #[inline(always)]
@@ -77,6 +86,26 @@ macro_rules! words {
             #[inline(always)]
             fn store(row: &mut [u8; ROW], word: impl Fn(usize) -> $word) {
                 (0..ROW / SIZE).for_each(|nth| row.as_chunks_mut().0[nth] = word(nth).to_le_bytes());
+            }
+
+            #[inline(always)]
+            pub(super) fn subtract(frame: &Frame, earlier: &[u8], out: &mut Frame) {
+                for ((out, word), earlier) in
+                    out.as_chunks_mut().0.iter_mut().zip(words(frame)).zip(words(earlier))
+                {
+                    *out = word.wrapping_sub(earlier).to_le_bytes();
+                }
+            }
+
+            #[inline(always)]
+            pub(super) fn accumulate(bytes: &mut [u8], row: usize) {
+                let (mut earlier, rest) = bytes.split_at_mut(row);
+                for later in rest.chunks_mut(row) {
+                    for (word, earlier) in later.as_chunks_mut().0.iter_mut().zip(words(earlier)) {
+                        *word = <$word>::from_le_bytes(*word).wrapping_add(earlier).to_le_bytes();
+                    }
+                    earlier = later;
+                }
             }
 
             #[inline(always)]

@@ -1,68 +1,86 @@
-//! One object of scratch: bytes that are written in order, and read by range.
+//! One object of scratch: groups that are written in order, and read a piece at a time.
 //!
-//! It is stored as it is, or else in packed frames. Then a second object, its index, gives where each frame
-//! starts and where the last ends. Packing and unpacking are done in the caller's buffer.
+//! ```text
+//! object = group…, the place of each group's table, CRC-32 of the key and of all this
+//! group  = (stored piece, its checksum)…, table: the place of each piece, and the end of the last
+//! ```
 //!
-//! It ends in a CRC-32 of its key, its stored bytes and its index. Scratch isn't synced, so a later run trusts
-//! nothing else.
+//! Places are little-endian u64. Scratch isn't synced, so nothing in it is trusted without its checksum. That of a
+//! piece also covers the object's key and the piece's number, so a damaged table can't pass one piece for another.
 
+use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Mutex;
 
 use crc32fast::Hasher;
-use zarr_array::driver::ComputePermit;
-use zarr_array::store::{ByteRange, ObjectWriter, PutMode, Store, StoreError, StoreErrorKind};
+use zarr_array::driver::{ComputePermit, lock};
+use zarr_array::store::{Advice, ByteRange, ObjectWriter, PutMode, Store, StoreError, StoreErrorKind};
 
-use super::frame::{self, FRAME, Frame};
-use crate::Result;
+use super::piece::{self, Budget, PieceCodec};
 use crate::meter::Meter;
-use crate::source::sized;
+use crate::source::{reserve, sized};
+use crate::{Error, Result};
 
-const CHECKSUM: u64 = 4;
+pub(super) const CHECKSUM: u64 = 4;
+const PLACE: u64 = 8;
+/// Pieces whose places are read at once, and the groups for which they are kept: 2 MiB in all.
+const PAGE: u64 = 63;
+const KEPT_PAGES: usize = 1 << 12;
 
 pub(super) struct Object<'a> {
     pub(super) store: &'a dyn Store,
     pub(super) key: String,
-    /// Its bytes before packing.
-    pub(super) len: u64,
-    /// The size of an element, if it may be packed.
-    pub(super) packing: Option<u64>,
+}
+
+/// Which piece of an object is meant.
+pub(super) struct Piece {
+    /// Its group's number in the object, and the groups of that.
+    pub(super) group: (u64, u64),
+    /// Its number in the group, and the pieces of that.
+    pub(super) piece: (u64, u64),
+    pub(super) len: usize,
+    pub(super) row_bytes: usize,
+}
+
+/// The part of each group's table that was read last. Tiles follow each other, so a read seldom needs another.
+#[derive(Default)]
+pub(super) struct Tables(Mutex<HashMap<u128, Page>>);
+
+struct Page {
+    table: u64,
+    first: u64,
+    places: Vec<u64>,
+}
+
+/// The checksum of a piece, from the CRC-32 of its stored bytes.
+fn checksum(key: &str, group: u64, piece: u64, stored: u32) -> [u8; CHECKSUM as usize] {
+    let mut sum = Hasher::new_with_initial(stored);
+    [key.as_bytes(), &group.to_le_bytes(), &piece.to_le_bytes()].iter().for_each(|part| sum.update(part));
+    sum.finalize().to_le_bytes()
 }
 
 impl Object<'_> {
-    fn index_key(&self) -> String {
-        format!("{}-index", self.key)
-    }
-
-    fn frames(&self) -> u64 {
-        self.len.div_ceil(FRAME as u64)
-    }
-
-    /// Where some frames start, and where the last of them ends; `None` if the object isn't packed.
-    fn offsets(&self, frames: Range<u64>) -> Result<Option<Vec<u64>>> {
-        let (range, mut bytes) = (ByteRange::Span(8 * frames.start..8 * (frames.end + 1)), Vec::new());
-        let size =
-            self.packing.map_or(Ok(None), |_| self.store.read(&self.index_key(), range, &mut bytes))?;
-        let offsets = bytes.as_chunks().0.iter().map(|&offset| u64::from_le_bytes(offset));
-        Ok((size == Some(8 * (self.frames() + 1))).then(|| offsets.collect()))
-    }
-
-    fn checksum(&self) -> Hasher {
-        let mut sum = Hasher::new();
-        sum.update(self.key.as_bytes());
-        sum
-    }
-
-    /// Whether it is there, whole and unchanged. All of it is read, `step` bytes at a time.
-    pub(super) fn is_stored(&self, buffer: &mut Vec<u8>, step: usize, meter: &Meter) -> Result<bool> {
+    /// Whether it is there, whole and unchanged. All of it is read, `step` bytes at a time. The last checksum of
+    /// [record version 1](super::released) also covers an `index`.
+    pub(super) fn is_stored(
+        &self,
+        index: Option<String>,
+        (buffer, step): (&mut Vec<u8>, usize),
+        meter: &Meter,
+    ) -> Result<bool> {
         let found = self.store.stat(&self.key)?;
         let Some(len) = found.and_then(|found| found.size.checked_sub(CHECKSUM)) else { return Ok(false) };
-        let index = self.packing.map_or(Ok(None), |_| self.store.stat(&self.index_key()))?;
-        let (mut sum, mut stored) = (self.checksum(), [0; CHECKSUM as usize]);
-        for (key, len) in [(self.key.clone(), len), (self.index_key(), index.map_or(0, |index| index.size))] {
+        let mut parts = vec![(&self.key, len)];
+        if let Some(index) = &index {
+            parts.extend(self.store.stat(index)?.map(|found| (index, found.size)));
+        }
+        let (mut sum, mut stored) = (Hasher::new(), [0; CHECKSUM as usize]);
+        sum.update(self.key.as_bytes());
+        for (key, len) in parts {
             for start in (0..len).step_by(step) {
                 meter.check()?;
                 let bytes = sized(buffer, (len - start).min(step as u64) as usize)?;
-                self.store.read_into(&key, start, bytes)?;
+                self.store.read_into(key, start, bytes)?;
                 sum.update(bytes);
             }
         }
@@ -70,204 +88,215 @@ impl Object<'_> {
         Ok(sum.finalize().to_le_bytes() == stored)
     }
 
-    pub(super) fn writer(&self) -> Result<Writer<'_>> {
-        let lens = Vec::with_capacity(self.packing.map_or(0, |_| self.frames() as usize + 1));
-        Ok(Writer {
-            object: self,
-            out: self.store.writer(&self.key, PutMode::Replace)?,
-            sum: self.checksum(),
-            begun: Vec::new(),
-            lens,
-        })
+    pub(super) fn writer<'a>(&'a self, codec: &'a PieceCodec) -> Result<Writer<'a>> {
+        let mut sum = Hasher::new();
+        sum.update(self.key.as_bytes());
+        let out = self.store.writer(&self.key, PutMode::Replace)?;
+        Ok(Writer { key: &self.key, codec, out, sum, len: 0, tables: Vec::new(), budget: Budget::default() })
     }
 
-    /// Reads a range into `buffer`, and calls `visit` with it on a processor.
-    pub(super) fn read<R>(
-        &self,
-        range: Range<u64>,
-        (buffer, permit): (&mut Vec<u8>, &mut ComputePermit<'_>),
-        visit: impl FnOnce(&[u8]) -> Result<R>,
-    ) -> Result<R> {
-        let (frames, len) = (
-            range.start / FRAME as u64..range.end.div_ceil(FRAME as u64),
-            (range.end - range.start) as usize,
-        );
-        let (Some(item), Some(offsets)) = (self.packing, self.offsets(frames.clone())?) else {
-            let bytes = sized(buffer, len)?;
-            let size = self.store.read_into(&self.key, range.start, bytes)?;
-            return if size == Some(self.len + CHECKSUM) {
-                permit.compute(|_| visit(bytes))
-            } else {
-                Err(self.damaged())
-            };
+    /// The u64 at some places in a row; `None` if the object lacks them.
+    pub(super) fn numbers(&self, start: u64, count: u64) -> Result<Option<Vec<u64>>> {
+        let mut bytes = Vec::new();
+        self.store.read(
+            &self.key,
+            ByteRange::Span(start..start.saturating_add(count * PLACE)),
+            &mut bytes,
+        )?;
+        let numbers = bytes.as_chunks().0.iter().map(|&number| u64::from_le_bytes(number));
+        Ok((bytes.len() as u64 == count * PLACE).then(|| numbers.collect()))
+    }
+
+    /// Where a piece starts and ends, and the end of the one after it. `group` names its group among all objects.
+    fn locate(&self, size: u64, piece: &Piece, (tables, group): (&Tables, u128)) -> Result<[u64; 3]> {
+        let Piece { group: (nth_group, groups), piece: (nth, pieces), .. } = *piece;
+        let find = |page: &Page| {
+            let places = page.places.get(nth.checked_sub(page.first)? as usize..)?;
+            let next = if nth + 1 == pieces { places.get(1) } else { places.get(2) };
+            next.map(|&next| [places[0], places[1], next])
         };
-        let start = frames.start * FRAME as u64;
-        let bytes = sized(buffer, (self.len.min(frames.end * FRAME as u64) - start) as usize)?;
-        let (first, last) = (offsets[0], offsets[offsets.len() - 1]);
-        if !offsets.is_sorted() || last - first > bytes.len() as u64 {
-            return Err(self.damaged());
-        }
-        // No frame grows by being packed, so from the buffer's end none is overwritten before it is unpacked.
-        let room = bytes.len() - (last - first) as usize;
-        if self.store.read_into(&self.key, first, &mut bytes[room..])?.is_none_or(|size| size < last) {
-            return Err(self.damaged());
-        }
-        permit.compute(|_| {
-            let mut packed = [0; FRAME];
-            for (to, ends) in (0..).step_by(FRAME).zip(offsets.windows(2)) {
-                let from = room + (ends[0] - first) as usize..room + (ends[1] - first) as usize;
-                if from.len() == FRAME.min(bytes.len() - to) {
-                    bytes.copy_within(from, to);
-                    continue;
-                }
-                let packed = packed.get_mut(..from.len()).ok_or_else(|| self.damaged())?;
-                packed.copy_from_slice(&bytes[from]);
-                let unpacked = bytes[to..].first_chunk_mut().and_then(|out| frame::unpack(item, packed, out));
-                unpacked.ok_or_else(|| self.damaged())?;
+        let known = lock(&tables.0).get(&group).map(|page| (page.table, find(page)));
+        let table = match known {
+            Some((_, Some(places))) => return Ok(places),
+            Some((table, None)) => table,
+            None => {
+                let start = size.saturating_sub(CHECKSUM + (groups - nth_group) * PLACE);
+                self.numbers(start, 1)?.ok_or_else(|| self.damaged())?[0]
             }
-            visit(&bytes[(range.start - start) as usize..][..len])
-        })
+        };
+        let places = self.numbers(table.saturating_add(nth * PLACE), (pieces - nth).min(PAGE) + 1)?;
+        let page = Page { table, first: nth, places: places.ok_or_else(|| self.damaged())? };
+        let (places, mut pages) = (find(&page), lock(&tables.0));
+        if pages.len() == KEPT_PAGES {
+            pages.clear();
+        }
+        pages.insert(group, page);
+        places.ok_or_else(|| self.damaged())
     }
 
-    fn damaged(&self) -> crate::Error {
-        let message = "this scratch object is missing or short, or the source has changed since it was written; every part must reach the same scratch, \
-                       and the stage that writes it must be run again";
+    /// Reads a piece from this object of `size` bytes into `buffer`, and calls `visit` with it on a processor. Gives
+    /// its stored size. With `reads_ahead` the disk starts on the group's next piece.
+    pub(super) fn read(
+        &self,
+        (size, piece, tables): (u64, &Piece, (&Tables, u128)),
+        (codec, reads_ahead): (&PieceCodec, bool),
+        (buffer, permit): (&mut Vec<u8>, &mut ComputePermit<'_>),
+        visit: impl FnOnce(&[u8]) -> Result<()>,
+    ) -> Result<u64> {
+        let ([start, end, next], room) = (self.locate(size, piece, tables)?, piece::longest(piece.len));
+        let stored = end.checked_sub(start.saturating_add(CHECKSUM)).filter(|&stored| stored <= room as u64);
+        let stored = stored.ok_or_else(|| self.damaged())? as usize;
+        let bytes = sized(buffer, room + CHECKSUM as usize)?;
+        if self.store.read_into(&self.key, start, &mut bytes[room - stored..])?.is_none_or(|size| size < end)
+        {
+            return Err(self.damaged());
+        }
+        if reads_ahead {
+            self.store.advise(&self.key, end..next, Advice::Soon);
+        }
+        permit.compute(|workspace| {
+            let (bytes, sum) = bytes.split_at_mut(room);
+            if *sum
+                != checksum(&self.key, piece.group.0, piece.piece.0, crc32fast::hash(&bytes[room - stored..]))
+            {
+                return Err(self.damaged());
+            }
+            codec
+                .unpack(bytes, stored, (piece.len, piece.row_bytes), workspace)
+                .ok_or_else(|| self.damaged())?;
+            visit(&bytes[..piece.len])
+        })?;
+        Ok(stored as u64)
+    }
+
+    pub(super) fn damaged(&self) -> Error {
+        let message = "this scratch object is missing or damaged, or the source has changed since it was written; every \
+                       part must reach the same scratch, and the stage that writes it must be run again";
         StoreError::new(StoreErrorKind::Corrupt, self.store.describe(&self.key), message).into()
     }
 }
 
 pub(super) struct Writer<'a> {
-    object: &'a Object<'a>,
+    key: &'a str,
+    codec: &'a PieceCodec,
     out: Box<dyn ObjectWriter + 'a>,
     sum: Hasher,
-    /// The start of a frame whose end is still to come.
-    begun: Vec<u8>,
-    /// The stored length of each frame.
-    lens: Vec<u16>,
+    len: u64,
+    /// The place of each group's table.
+    tables: Vec<u64>,
+    budget: Budget,
 }
 
 impl Writer<'_> {
-    /// Adds bytes, which it overwrites.
-    pub(super) fn append(&mut self, bytes: &mut [u8], permit: &mut ComputePermit<'_>) -> Result<()> {
-        let Some(item) = self.object.packing else {
-            permit.compute(|_| self.sum.update(bytes));
-            return Ok(self.out.append(bytes)?);
-        };
-        let (ending, rest) = bytes.split_at_mut(((FRAME - self.begun.len()) % FRAME).min(bytes.len()));
-        self.begun.extend_from_slice(ending);
-        if self.begun.len() == FRAME {
-            let len = pack_in_place(item, &mut self.begun, &mut self.lens);
-            self.sum.update(&self.begun[..len]);
-            self.out.append(&self.begun[..len])?;
-            self.begun.clear();
+    /// Adds a group: the range of `values` that each piece takes, and its [row](PieceCodec::row_bytes). Up to `room`
+    /// bytes wait in `staged` for one write. The group should be stored in `allowed` bytes.
+    pub(super) fn add_group(
+        &mut self,
+        (values, pieces): (&[u8], impl Iterator<Item = (Range<usize>, usize)>),
+        allowed: Option<u64>,
+        (staged, room): (&mut Vec<u8>, u64),
+        permit: &mut ComputePermit<'_>,
+    ) -> Result<()> {
+        self.budget.share = allowed.map(|allowed| allowed as f64 / values.len() as f64);
+        let (mut places, write_bytes) = (vec![self.len], room as usize / 2);
+        staged.clear();
+        reserve(staged, room)?;
+        for (nth, (range, row)) in (0..).zip(pieces) {
+            let (piece, mut start, mut sum) = (&values[range], 0, Hasher::new());
+            while start < piece.len() {
+                permit.compute(|workspace| {
+                    let (before, most) = (staged.len(), write_bytes - write_bytes / 8);
+                    start = self.codec.pack((piece, row), (start, most), staged, &mut self.budget, workspace);
+                    sum.update(&staged[before..]);
+                });
+                if staged.len() >= write_bytes {
+                    self.write(staged)?;
+                }
+            }
+            self.sum.combine(&sum);
+            self.stage(checksum(self.key, self.tables.len() as u64, nth, sum.finalize()), staged);
+            places.push(self.len + staged.len() as u64);
         }
-        self.begun.extend_from_slice(rest.as_chunks::<FRAME>().1);
-        let len = permit.compute(|_| {
-            let len = pack_in_place(item, rest, &mut self.lens);
-            self.sum.update(&rest[..len]);
-            len
-        });
-        Ok(self.out.append(&rest[..len])?)
+        self.tables.push(self.len + staged.len() as u64);
+        places.into_iter().for_each(|place| self.stage(place.to_le_bytes(), staged));
+        self.write(staged)
+    }
+
+    fn stage<const N: usize>(&mut self, bytes: [u8; N], staged: &mut Vec<u8>) {
+        self.sum.update(&bytes);
+        staged.extend(bytes);
+    }
+
+    fn write(&mut self, staged: &mut Vec<u8>) -> Result<()> {
+        self.out.append(staged)?;
+        self.len += staged.len() as u64;
+        staged.clear();
+        Ok(())
     }
 
     pub(super) fn finish(mut self) -> Result<()> {
-        self.sum.update(&self.begun);
-        if self.lens.iter().any(|&len| usize::from(len) < FRAME) {
-            self.write_index()?;
-        } else if self.object.packing.is_some() {
-            // An earlier run may have left one, for other values.
-            self.object.store.delete(&self.object.index_key())?;
-        }
-        self.begun.extend(self.sum.finalize().to_le_bytes());
-        self.out.append(&self.begun)?;
+        let mut end: Vec<_> = self.tables.iter().flat_map(|table| table.to_le_bytes()).collect();
+        self.sum.update(&end);
+        end.extend(self.sum.finalize().to_le_bytes());
+        self.out.append(&end)?;
         Ok(self.out.finish()?)
     }
-
-    fn write_index(&mut self) -> Result<()> {
-        self.lens.insert(0, 0);
-        self.lens.extend((!self.begun.is_empty()).then_some(self.begun.len() as u16));
-        let (mut index, mut end) =
-            (self.object.store.writer(&self.object.index_key(), PutMode::Replace)?, 0_u64);
-        for lens in self.lens.chunks(FRAME) {
-            let ends = lens.iter().flat_map(|&len| {
-                end += u64::from(len);
-                end.to_le_bytes()
-            });
-            let ends: Vec<_> = ends.collect();
-            self.sum.update(&ends);
-            index.append(&ends)?;
-        }
-        Ok(index.finish()?)
-    }
-}
-
-/// Packs the whole frames of `bytes` into its start, notes their lengths, and gives the sum of these.
-fn pack_in_place(item: u64, bytes: &mut [u8], lens: &mut Vec<u16>) -> usize {
-    let (mut packed, mut from, mut to): (Frame, _, _) = ([0; FRAME], 0, 0);
-    while let Some(frame) = bytes[from..].first_chunk() {
-        let len = frame::pack(item, frame, &mut packed);
-        match len {
-            Some(len) => bytes[to..to + len].copy_from_slice(&packed[..len]),
-            None => bytes.copy_within(from..from + FRAME, to),
-        }
-        lens.push(len.unwrap_or(FRAME) as u16);
-        (from, to) = (from + FRAME, to + len.unwrap_or(FRAME));
-    }
-    to
 }
 
 #[cfg(test)]
 mod tests {
-    use zarr_array::driver::Pipeline;
+    use zarr_array::driver::{Pipeline, Worker};
     use zarr_array::store::{MemoryStore, StoreExt};
 
     use super::*;
 
     #[test]
-    fn any_range_comes_back_and_nothing_does_without_the_index() {
-        let packed = std::sync::atomic::AtomicU32::new(0);
-        let outcome = Pipeline::new(1, 1).run(0..60, |seed, worker| {
-            let (mut rng, store, mut bytes) =
-                (fastrand::Rng::with_seed(seed), MemoryStore::new(), Vec::new());
-            let item = [1, 2, 3, 4, 8, 16][rng.usize(..6)];
-            for _ in 0..rng.usize(1..4) {
-                let (mask, count) = ([0, 15, 255][rng.usize(..3)], rng.usize(1..12_000 / item));
-                bytes.extend(std::iter::repeat_with(|| rng.u8(..) & mask).take(item * count));
+    fn each_piece_comes_back_and_no_damaged_byte_gives_other_values() {
+        let outcome = Pipeline::new(1, 1).run(0..30, |seed, Worker { input, permit, .. }| {
+            let (mut rng, store, codec) =
+                (fastrand::Rng::with_seed(seed), MemoryStore::new(), PieceCodec::new(2));
+            let object = Object { store: &store, key: "a".into() };
+            let (groups, pieces, len) = (rng.u64(1..4), [1, 3, 70][rng.usize(..3)], 2 * rng.usize(1..3000));
+            let values = Vec::from_iter(
+                std::iter::repeat_with(|| rng.u8(..16)).take((groups * pieces) as usize * len),
+            );
+            let mut writer = object.writer(&codec)?;
+            for group in values.chunks(pieces as usize * len) {
+                let ranges = (0..group.len()).step_by(len).map(|start| (start..start + len, 32));
+                writer.add_group((group, ranges), None, (&mut input.bytes, rng.u64(..20_000)), permit)?;
             }
-            let object = Object {
-                store: &store,
-                key: "a".into(),
-                len: bytes.len() as u64,
-                packing: Some(item as u64),
-            };
-            let mut writer = object.writer()?;
-            for piece in bytes.clone().chunks_mut(rng.usize(1..10_000)) {
-                writer.append(piece, &mut worker.permit)?;
-            }
-            let is_stored = || object.is_stored(&mut Vec::new(), 5000, &Meter::default());
+            let is_stored = || object.is_stored(None, (&mut Vec::new(), 5000), &Meter::default());
             assert!(!is_stored()?);
             writer.finish()?;
             assert!(is_stored()?);
-            let mut read = |range: Range<usize>| {
-                let wanted = range.start as u64..range.end as u64;
-                object.read(wanted, (&mut worker.input.bytes, &mut worker.permit), |found| {
-                    Ok(found == &bytes[range])
-                })
+
+            let mut stored = store.get("a", u64::MAX)?.unwrap();
+            let size = stored.len();
+            let mut refusals = || {
+                let tables = Tables::default();
+                let is_refused = |&(nth, expected): &(u64, &[u8])| {
+                    let (group, piece) = ((nth / pieces, groups), (nth % pieces, pieces));
+                    let wanted =
+                        (size as u64, &Piece { group, piece, len, row_bytes: 32 }, (&tables, group.0.into()));
+                    let outcome = object.read(wanted, (&codec, true), (&mut input.bytes, permit), |found| {
+                        assert!(found == expected, "seed {seed}");
+                        Ok(())
+                    });
+                    outcome.is_err()
+                };
+                (0..).zip(values.chunks(len)).filter(is_refused).count()
             };
-            for start in [0, rng.usize(..bytes.len())] {
-                assert!(
-                    read(start..bytes.len())? && read(start..rng.usize(start + 1..=bytes.len()))?,
-                    "seed {seed}"
-                );
+            assert_eq!(refusals(), 0);
+            // Every byte but those of the last checksum is needed by some read.
+            for from in [0, size - 4 - (groups + pieces + 1) as usize * 8] {
+                let at = rng.usize(from..size - 4);
+                stored[at] ^= 1;
+                store.put("a", &stored, PutMode::Replace)?;
+                assert!(refusals() > 0 && !is_stored()?, "seed {seed}");
+                stored[at] ^= 1;
             }
-            if store.get("a-index", u64::MAX)?.is_some() {
-                store.delete("a-index")?;
-                assert!(read(0..1).is_err() && !is_stored()?, "seed {seed}");
-                packed.fetch_add(1, std::sync::atomic::Ordering::Relaxed);
-            }
-            Ok::<_, crate::Error>(())
+            Ok::<_, Error>(())
         });
         outcome.unwrap();
-        assert!((10..60).contains(&packed.into_inner()));
     }
 }

@@ -1,6 +1,6 @@
 //! Which store and folder scratch goes to.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use zarr_array::store::{LocalStore, Store, join_key};
@@ -12,6 +12,20 @@ fn local_folder(store: &dyn Store, path: &str) -> Option<String> {
     store.canonical(path).filter(|place| !store.is_versioned() && Path::new(place).is_absolute())
 }
 
+/// Whether a folder is on a tmpfs or a ramfs, or will be once it is made.
+#[cfg(target_os = "linux")]
+fn is_in_memory(folder: &Path) -> bool {
+    const TMPFS: u32 = 0x0102_1994;
+    const RAMFS: u32 = 0x8584_58f6;
+    let found = folder.ancestors().find_map(|folder| rustix::fs::statfs(folder).ok());
+    found.is_some_and(|found| matches!(found.f_type as u32, TMPFS | RAMFS))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn is_in_memory(_: &Path) -> bool {
+    false
+}
+
 #[derive(Debug, Clone)]
 pub(crate) struct ScratchPlace {
     /// Inside a target, its root is the target's.
@@ -19,30 +33,35 @@ pub(crate) struct ScratchPlace {
     pub(crate) is_in_target: bool,
     /// Whether other machines may reach it, as far as can be told.
     pub(crate) is_shared: bool,
+    is_usable: bool,
 }
 
 impl ScratchPlace {
     pub(super) const PREFIX: &str = "zgrid-scratch-";
 
-    /// A local target's own disk is the default, as the temporary folder is often small, or in memory. It
-    /// gets a store of its own, so that syncing the target leaves scratch in the page cache.
+    /// A local target's own disk is the default, as the temporary folder is often small. It gets a store of its own,
+    /// so that syncing the target leaves scratch in the page cache. A folder in memory is never chosen, as it would
+    /// pass the memory limit.
     pub(crate) fn new(chosen: Option<Arc<dyn Store>>, target: &dyn Store, path: &str) -> Self {
-        let local = |folder: &Path| Arc::new(LocalStore::new(folder));
-        match (chosen, local_folder(target, path)) {
-            (Some(store), _) => Self { store, is_in_target: false, is_shared: true },
-            (None, Some(folder)) => {
-                Self { store: local(folder.as_ref()), is_in_target: true, is_shared: true }
-            }
-            (None, None) => {
-                Self { store: local(&std::env::temp_dir()), is_in_target: false, is_shared: false }
-            }
+        if let Some(store) = chosen {
+            return Self { store, is_in_target: false, is_shared: true, is_usable: true };
+        }
+        let in_target = local_folder(target, path).map(PathBuf::from).filter(|folder| !is_in_memory(folder));
+        let temporary =
+            || [std::env::temp_dir(), "/var/tmp".into()].into_iter().find(|folder| !is_in_memory(folder));
+        let (is_in_target, folder) = (in_target.is_some(), in_target.or_else(temporary));
+        Self {
+            is_usable: folder.is_some(),
+            store: Arc::new(LocalStore::new(folder.unwrap_or_else(std::env::temp_dir))),
+            is_in_target,
+            is_shared: is_in_target,
         }
     }
 
     /// The most to put there. On the target's disk, the target needs room too.
     pub(crate) fn room(&self) -> u64 {
         let share = |free: u64| if self.is_in_target { free / 2 } else { free - free / 10 };
-        self.store.free_space().map_or(u64::MAX, share)
+        if self.is_usable { self.store.free_space().map_or(u64::MAX, share) } else { 0 }
     }
 
     /// Its folder, if it is a local one.

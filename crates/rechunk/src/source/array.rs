@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use zarr_array::documents::Files;
 use zarr_array::driver::{ComputePermit, EncodedChunks};
-use zarr_array::store::Profile;
+use zarr_array::store::{Advice, Profile};
 use zarr_codecs::{Context, Handle};
 use zarr_meta::{ArrayMetadata, ChunkGrid, Region, text};
 
@@ -77,6 +77,9 @@ pub trait SourceReader: Send + Sync {
     fn untransposed(&self) -> Option<(&dyn SourceReader, &AxisOrder)> {
         None
     }
+
+    /// A hint about the objects that hold nothing but elements of `region`.
+    fn advise(&self, _region: &[Range<u64>], _advice: Advice) {}
 
     /// The chunks as they are stored.
     fn raw(&self) -> Option<&dyn RawChunks> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::driver::{ComputePermit, EncodedChunks};
+use zarr_array::store::Advice;
 use zarr_codecs::Handle;
 use zarr_codecs::strided::{copy_box, fill_box};
 use zarr_dataset::fit::Conversion;
@@ -118,6 +119,10 @@ impl SourceReader for Reader {
         visit: &mut Visit<'_>,
     ) -> Result<Fetched> {
         self.inner.read(region, input, permit, &mut |decoded| self.convert(decoded, visit))
+    }
+
+    fn advise(&self, region: &[Range<u64>], advice: Advice) {
+        self.inner.advise(region, advice);
     }
 
     fn version(&self, region: &[Range<u64>]) -> u64 {

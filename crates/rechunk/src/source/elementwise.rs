@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::driver::{ComputePermit, EncodedChunks};
+use zarr_array::store::Advice;
 use zarr_dataset::Conversion;
 use zarr_meta::ArrayMetadata;
 
@@ -138,6 +139,10 @@ impl SourceReader for Reader {
             }
             Ok(Some(fetched))
         })
+    }
+
+    fn advise(&self, region: &[Range<u64>], advice: Advice) {
+        self.inner.advise(region, advice);
     }
 
     fn present(&self) -> Option<Arc<ChunkSet>> {

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::driver::{ComputePermit, EncodedChunks};
+use zarr_array::store::Advice;
 use zarr_meta::{ArrayMetadata, Region};
 
 use super::array::{
@@ -103,6 +104,10 @@ impl SourceReader for Reader {
         out: &mut [u8],
     ) -> Result<Option<Fetched>> {
         self.inner.read_into(&shifted(region, &self.corner), input, permit, out)
+    }
+
+    fn advise(&self, region: &[Range<u64>], advice: Advice) {
+        self.inner.advise(&shifted(region, &self.corner), advice);
     }
 
     fn raw(&self) -> Option<&dyn RawChunks> {

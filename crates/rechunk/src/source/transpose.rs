@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::driver::{ComputePermit, EncodedChunks};
+use zarr_array::store::Advice;
 use zarr_codecs::strided::transpose;
 use zarr_meta::{ArrayMetadata, Region, permuted};
 
@@ -155,6 +156,10 @@ impl SourceReader for Unturned {
         out: &mut [u8],
     ) -> Result<Option<Fetched>> {
         self.inner.read_into(&self.order.unturned(region), input, permit, out)
+    }
+
+    fn advise(&self, region: &[Range<u64>], advice: Advice) {
+        self.inner.advise(&self.order.unturned(region), advice);
     }
 
     fn version(&self, region: &[Range<u64>]) -> u64 {

@@ -10,4 +10,6 @@ mod jobs;
 mod model;
 mod plans;
 #[cfg(feature = "engine")]
+mod scratch;
+#[cfg(feature = "engine")]
 mod traffic;

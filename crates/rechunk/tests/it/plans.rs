@@ -121,3 +121,22 @@ fn an_array_that_fits_or_keeps_its_chunks_needs_no_scratch() {
     let same = plan(&shape, &maps, &maps, 1 << 20, u64::MAX).unwrap();
     assert_eq!((same.strategy(), same.source_reads(), same.scratch_bytes()), (Strategy::Copy, 100, 0));
 }
+
+#[test]
+fn huge_jobs_read_the_source_once_and_scratch_in_large_pieces_in_a_few_stages() {
+    let (hourly, fine) = ([721, 1440], [3600, 7200]);
+    // 1 TiB and 100 TiB, each into whole series and into years.
+    let jobs = [
+        (265_000, hourly, [265_000, 8, 8]),
+        (265_000, hourly, [265_000, 16, 32]),
+        (265_000, hourly, [8760, 16, 32]),
+        (1_061_000, fine, [1_061_000, 4, 4]),
+        (26_500_000, hourly, [8760, 16, 32]),
+    ];
+    for (steps, [rows, columns], to) in jobs {
+        let plan = plan(&[steps, rows, columns], &[1, rows, columns], &to, 2 << 30, u64::MAX).unwrap();
+        assert_eq!(plan.source_reads(), steps.into());
+        assert!(plan.peak_bytes() <= 2 << 30 && plan.stages() <= 4, "{to:?}: {}", plan.stages());
+        assert!(plan.to_json()["scratch_read_bytes"].as_u64().unwrap() >= 1 << 20, "{to:?}");
+    }
+}

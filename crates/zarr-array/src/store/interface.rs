@@ -128,6 +128,16 @@ impl Profile {
     }
 }
 
+/// What a caller knows of its next use of some bytes.
+#[doc(hidden)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Advice {
+    /// It will read them soon, so the disk may start now.
+    Soon,
+    /// It is done with them, so they may leave the page cache.
+    Done,
+}
+
 /// Reads one version of one object in several steps.
 pub trait ObjectReader: Send + Sync {
     /// As [`Store::read`]. Fails with [`StoreErrorKind::Changed`] rather than mix two versions.
@@ -369,6 +379,10 @@ pub trait Store: Debug + Send + Sync + 'static {
     fn fenced(&self, _fence: &str) -> Option<Arc<dyn Store>> {
         None
     }
+
+    /// A hint about the part of `range` that an object has. It changes nothing that a read gives.
+    #[doc(hidden)]
+    fn advise(&self, _key: &str, _range: Range<u64>, _advice: Advice) {}
 
     /// The store itself, where another crate needs to know its type again.
     #[doc(hidden)]

@@ -24,6 +24,8 @@ mod zip;
 
 pub use copy::{copies_in_flight, copy_checked_object, copy_object};
 pub use error::{StoreError, StoreErrorKind};
+#[doc(hidden)]
+pub use interface::Advice;
 pub use interface::{
     ByteRange, DirListing, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store, StoreExt,
     StoreResult, join_key,

@@ -1,12 +1,12 @@
 //! Narrower views of another store.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use super::key::{check_key, check_prefix, stem};
 use super::{
-    ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store,
-    StoreResult, join_key,
+    Advice, ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode,
+    Store, StoreResult, join_key,
 };
 
 /// The part of another store that lies under a prefix.
@@ -52,6 +52,10 @@ impl Store for Prefixed {
 
     fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {
         self.inner.stat(&self.key(key)?)
+    }
+
+    fn advise(&self, key: &str, range: Range<u64>, advice: Advice) {
+        self.inner.advise(&join_key(&self.prefix, key), range, advice);
     }
 
     fn put(&self, key: &str, bytes: &[u8], mode: PutMode) -> StoreResult<()> {
@@ -172,6 +176,10 @@ impl Store for ReadOnly {
 
     fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
         self.0.reader(key)
+    }
+
+    fn advise(&self, key: &str, range: Range<u64>, advice: Advice) {
+        self.0.advise(key, range, advice);
     }
 
     fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {

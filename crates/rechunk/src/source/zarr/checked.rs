@@ -1,10 +1,13 @@
 //! Reads that must agree with a listing. A chunk that has gone or been replaced since is an error, never fill.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use zarr_array::documents;
 use zarr_array::driver::StoredArray;
-use zarr_array::store::{ByteRange, ObjectReader, Profile, Store, StoreError, StoreErrorKind, StoreResult};
+use zarr_array::store::{
+    Advice, ByteRange, ObjectReader, Profile, Store, StoreError, StoreErrorKind, StoreResult,
+};
 
 use super::listing::{Listed, Listing, Stamp};
 
@@ -26,6 +29,10 @@ impl Store for CheckedStore {
 
     fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
         Ok(Box::new(self.open(key)?))
+    }
+
+    fn advise(&self, key: &str, range: Range<u64>, advice: Advice) {
+        self.stored.store().advise(key, range, advice);
     }
 
     fn profile(&self) -> Profile {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use zarr_array::driver::{ChunkReader, ComputePermit, EncodedChunks, StoredArray, Workspace, for_each_index};
-use zarr_array::store::{ByteRange, StoreErrorKind};
+use zarr_array::store::{Advice, ByteRange, StoreErrorKind};
 use zarr_codecs::Context;
 use zarr_codecs::strided::fill_box;
-use zarr_meta::Region;
+use zarr_meta::{ChunkCoord, GridAxis, Region};
 
 use super::checked::CheckedStore;
 use super::listing::Listing;
@@ -259,6 +259,20 @@ impl SourceReader for ZarrReader {
             None => fill_box(out, &shape, &vec![0; shape.len()], &shape, self.stored().chain().fill()),
         }
         Ok(Some(fetched))
+    }
+
+    fn advise(&self, region: &[Range<u64>], advice: Advice) {
+        let stored = self.stored();
+        let within = |(axis, side): (&GridAxis, &Range<u64>)| {
+            let Range { start, end } = axis.chunks_in(side.clone());
+            let sticks_out = |object| axis.span(object).is_none_or(|span| overlap(&span, side) != span);
+            let first = start + u64::from(sticks_out(start));
+            first..first.max(end - u64::from(sticks_out(end - 1)))
+        };
+        let objects: Vec<_> = stored.objects().axes().iter().zip(region).map(within).collect();
+        for object in ChunkCoord::walk(objects) {
+            stored.store().advise(&stored.key(&object), 0..u64::MAX, advice);
+        }
     }
 
     fn raw(&self) -> Option<&dyn RawChunks> {

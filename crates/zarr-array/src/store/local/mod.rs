@@ -8,7 +8,7 @@ mod sys;
 mod tree;
 mod write;
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
@@ -18,8 +18,8 @@ use self::read::{OpenFile, Pinned};
 use self::write::{Draft, FileWriter};
 use super::key::{FENCED_OUT, check_key, check_prefix};
 use super::{
-    ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode, Store,
-    StoreError, StoreErrorKind, StoreResult, join_key,
+    Advice, ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode,
+    Store, StoreError, StoreErrorKind, StoreResult, join_key,
 };
 
 /// Start the names of a file that is still being written, and of a lock. Neither is an object.
@@ -165,6 +165,14 @@ impl Store for LocalStore {
     fn reader<'a>(&'a self, key: &str) -> StoreResult<Box<dyn ObjectReader + 'a>> {
         check_key(key, || self.describe(""))?;
         Ok(Box::new(Pinned::new(self, key)))
+    }
+
+    fn advise(&self, key: &str, range: Range<u64>, advice: Advice) {
+        if cfg!(target_os = "linux")
+            && let Ok(Some(file)) = self.open(key)
+        {
+            file.advise(range, advice);
+        }
     }
 
     fn stat(&self, key: &str) -> StoreResult<Option<ObjectInfo>> {

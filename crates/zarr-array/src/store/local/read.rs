@@ -2,13 +2,14 @@
 
 use std::fs::File;
 use std::io;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use super::{LocalStore, present, sys};
 use crate::store::key::reserve;
-use crate::store::{ByteRange, ObjectInfo, ObjectReader, Store, StoreResult};
+use crate::store::{Advice, ByteRange, ObjectInfo, ObjectReader, Store, StoreResult};
 
 pub(super) struct OpenFile {
     file: File,
@@ -47,6 +48,26 @@ impl OpenFile {
         sys::read_exact_at(&self.file, &mut out[..len], offset)?;
         Ok(self.size)
     }
+
+    #[cfg(target_os = "linux")]
+    pub(super) fn advise(&self, range: Range<u64>, advice: Advice) {
+        use rustix::fs::{Advice as Hint, fadvise};
+        /// Linux cuts a longer request for read-ahead to the disk's largest transfer, which is rarely less.
+        const AHEAD: u64 = 512 << 10;
+        let (end, (hint, step)) = (
+            range.end.min(self.size),
+            match advice {
+                Advice::Soon => (Hint::WillNeed, AHEAD),
+                Advice::Done => (Hint::DontNeed, u64::MAX),
+            },
+        );
+        for start in (range.start..end).step_by(step as usize) {
+            let _ = fadvise(&self.file, start, std::num::NonZero::new(step.min(end - start)), hint);
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub(super) fn advise(&self, _: Range<u64>, _: Advice) {}
 }
 
 /// Keeps the file open from its first read, so a rename over it changes nothing.
