@@ -5,7 +5,6 @@
 //! - Text from a store or a user is escaped before it reaches the terminal.
 //! - Only arguments and printing live here, a file for each command. The work is done by `grid-introspect`.
 
-mod allocator;
 mod arguments;
 mod check;
 mod completions;

@@ -70,7 +70,6 @@ fn parse_part(text: &str) -> Result<(u64, u64), String> {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    crate::allocator::return_large_buffers();
     let if_exists = match (args.overwrite, args.resume || args.update) {
         (true, _) => IfExists::Overwrite,
         (_, true) => IfExists::Resume,

@@ -30,7 +30,7 @@ pub(crate) struct Args {
     /// Another, to compare it with: the target
     b: Option<String>,
 
-    /// The most values to hold at once for a comparison
+    /// The most memory to use
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
     max_mem: u64,
 

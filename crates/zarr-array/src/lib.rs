@@ -19,6 +19,7 @@ mod hierarchy;
 mod locks;
 mod selection;
 pub mod store;
+mod system;
 mod values;
 pub mod verify;
 mod workers;

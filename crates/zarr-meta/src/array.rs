@@ -5,6 +5,7 @@ use crate::grid::check_ranks;
 use crate::json::Attributes;
 use crate::limits::MAX_CHUNK_BYTES;
 use crate::region::product;
+use crate::shared::Shared;
 use crate::v2_members::{V2Members, check_layout};
 use crate::{
     ChunkGrid, ChunkKeyEncoding, ChunkLayout, CodecSpec, DataType, Error, FillValue, IndexLocation, Result,
@@ -49,16 +50,16 @@ pub struct ArrayMetadata {
     pub(crate) layout: ChunkLayout,
     pub(crate) data_type: DataType,
     pub(crate) fill_value: FillValue,
-    pub(crate) codecs: Vec<CodecSpec>,
+    pub(crate) codecs: Shared<Vec<CodecSpec>>,
     pub(crate) key_encoding: ChunkKeyEncoding,
-    pub(crate) attributes: Attributes,
+    pub(crate) attributes: Shared<Attributes>,
     /// Always `None` in v2, which keeps names in an attribute.
     pub(crate) dimension_names: Option<Vec<Option<String>>>,
     /// The names that an OME-Zarr image gives the axes of this level; see [`crate::adapt_ome`].
     pub(crate) image_axes: Option<Vec<String>>,
     /// Members that readers may ignore, kept for whoever wrote them.
     pub(crate) extra: Attributes,
-    pub(crate) v2: Option<V2Members>,
+    pub(crate) v2: Option<Shared<V2Members>>,
 }
 
 /// The attribute in which xarray names the axes of a v2 array.
@@ -75,9 +76,9 @@ impl ArrayMetadata {
             layout: layout.into(),
             fill_value: FillValue::default_for(&data_type),
             data_type,
-            codecs: Vec::new(),
+            codecs: Shared::default(),
             key_encoding: ChunkKeyEncoding::DEFAULT,
-            attributes: Attributes::new(),
+            attributes: Shared::default(),
             dimension_names: None,
             image_axes: None,
             extra: Attributes::new(),
@@ -254,7 +255,7 @@ impl ArrayMetadata {
     /// If the rank differs, the inner chunks don't divide its edges, or v2 can't express it.
     pub fn with_grid(mut self, grid: ChunkGrid) -> Result<Self> {
         check_ranks("the new grid", grid.shape().len(), self.shape())?;
-        self.set_chain(grid, self.codecs.clone())?;
+        self.set_chain(grid, self.codecs.to_vec())?;
         if self.v2.is_some() {
             check_layout(&self.layout)?;
         }
@@ -272,7 +273,8 @@ impl ArrayMetadata {
         check_layout(&self.layout)?;
         let (mut v2, rank) = (self.v2.take().unwrap_or_default(), self.shape().len());
         v2.set_chain(&self.codecs, &self.data_type, rank)?;
-        (self.data_type, self.codecs) = v2.chain(rank)?;
+        let (data_type, codecs) = v2.chain(rank)?;
+        (self.data_type, self.codecs) = (data_type, codecs.into());
         if self.data_type.kind() == 'V' && !v2.has_null_fill(&self.data_type) {
             // A record's fill is spelled in the byte order that may just have changed.
             v2.set_fill(Some(&self.fill_value), &self.data_type)?;
@@ -289,7 +291,7 @@ impl ArrayMetadata {
             ));
         }
         let inner = chain::inner_chunk_shape(&codecs, grid.shape().len())?;
-        (self.layout, self.codecs) = (ChunkLayout::new(grid, inner.as_deref())?, codecs);
+        (self.layout, self.codecs) = (ChunkLayout::new(grid, inner.as_deref())?, codecs.into());
         let shape = self.layout.read_grid().max_chunk_shape();
         let bytes = product(shape.iter().copied().chain([self.data_type.size().unwrap_or(4) as u64]));
         if bytes > MAX_CHUNK_BYTES.into() {

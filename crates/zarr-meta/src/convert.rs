@@ -152,7 +152,7 @@ impl ArrayMetadata {
         let is_nested = is_image || self.key_encoding == ChunkKeyEncoding::V2_NESTED;
         self.key_encoding = if is_nested { ChunkKeyEncoding::V2_NESTED } else { ChunkKeyEncoding::V2 };
         self.extra.clear();
-        self.v2 = Some(V2Members::default());
+        self.v2 = Some(V2Members::default().into());
         let mut array = self.into_v2_encoding()?;
         array.fill_value = fill.clone().unwrap_or_else(|| FillValue::default_for(&array.data_type));
         array.v2.iter_mut().try_for_each(|v2| v2.set_fill(fill.as_ref(), &array.data_type))?;

@@ -38,16 +38,39 @@ pub fn parse(text: &[u8]) -> Result<Value> {
 
 /// Prints a document, indented, with lists of plain values on one line.
 pub fn print(value: &Value) -> String {
-    let mut text = String::new();
-    write(value, Some(0), &mut text);
-    text
+    View::Value(value).print()
 }
 
 /// Prints a value on one line.
 pub fn print_line(value: &Value) -> String {
     let mut text = String::new();
-    write(value, None, &mut text);
+    write(View::Value(value), None, &mut text);
     text
+}
+
+/// A value that is put together from borrowed parts, so that printing a document copies no attributes.
+#[derive(Clone, Copy)]
+pub(crate) enum View<'a> {
+    Value(&'a Value),
+    Members(&'a Attributes),
+    Object(&'a [(&'a str, View<'a>)]),
+}
+
+impl<'a> View<'a> {
+    /// As [`print`].
+    pub(crate) fn print(self) -> String {
+        let mut text = String::new();
+        write(self, Some(0), &mut text);
+        text
+    }
+
+    pub(crate) fn of_each(members: &'a Attributes) -> impl Iterator<Item = (&'a str, Self)> {
+        members.iter().map(|(key, value)| (key.as_str(), Self::Value(value)))
+    }
+
+    fn is_object(self) -> bool {
+        !matches!(self, Self::Value(value) if !value.is_object() || token(value).is_some())
+    }
 }
 
 /// A number that may be NaN or infinite.
@@ -166,18 +189,23 @@ fn string_len(text: &[u8]) -> usize {
     text.len().min(at + 1)
 }
 
-fn write(value: &Value, depth: Option<usize>, out: &mut String) {
-    let (brackets, items): (_, Vec<_>) = match value {
-        _ if let Some(word) = token(value) => return out.push_str(word),
-        Value::Array(items) => (['[', ']'], items.iter().map(|item| (None, item)).collect()),
-        Value::Object(members) => (['{', '}'], members.iter().map(|(key, item)| (Some(key), item)).collect()),
-        plain => return out.push_str(&plain.to_string()),
+fn write(view: View<'_>, depth: Option<usize>, out: &mut String) {
+    let named = |(key, item)| (Some(key), item);
+    let (brackets, items): (_, Vec<_>) = match view {
+        View::Value(value) if let Some(word) = token(value) => return out.push_str(word),
+        View::Value(Value::Array(items)) => {
+            (['[', ']'], items.iter().map(|item| (None, View::Value(item))).collect())
+        }
+        View::Value(Value::Object(members)) | View::Members(members) => {
+            (['{', '}'], View::of_each(members).map(named).collect())
+        }
+        View::Object(members) => (['{', '}'], members.iter().copied().map(named).collect()),
+        View::Value(plain) => return out.push_str(&plain.to_string()),
     };
-    let is_nested = |item: &Value| item.is_object() && token(item).is_none();
-    let depth = depth.filter(|_| items.iter().any(|(key, item)| key.is_some() || is_nested(item)));
+    let depth = depth.filter(|_| items.iter().any(|(key, item)| key.is_some() || item.is_object()));
     let line = |depth: usize| format!("\n{}", "  ".repeat(depth));
     out.push(brackets[0]);
-    for (i, (key, item)) in items.iter().enumerate() {
+    for (i, (key, item)) in items.into_iter().enumerate() {
         out.push_str(if i == 0 {
             ""
         } else if depth.is_some() {
@@ -186,7 +214,7 @@ fn write(value: &Value, depth: Option<usize>, out: &mut String) {
             ", "
         });
         out.extend(depth.map(|depth| line(depth + 1)));
-        out.extend(key.map(|key| format!("{}: ", Value::from(key.as_str()))));
+        out.extend(key.map(|key| format!("{}: ", Value::from(key))));
         write(item, depth.map(|depth| depth + 1), out);
     }
     out.extend(depth.map(line));

@@ -41,12 +41,14 @@ mod overlap;
 mod readers;
 mod region;
 mod reshape;
+mod shared;
 #[doc(hidden)]
 pub mod text;
 mod v2;
 mod v2_codec;
 mod v2_members;
 mod v3;
+mod weight;
 
 pub use alignment::{Alignment, Collision, Cut};
 pub use array::{ArrayMetadata, ZarrFormat};

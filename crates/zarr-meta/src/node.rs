@@ -1,21 +1,22 @@
 //! Groups, and the documents that any node is stored as.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use crate::error::invalid;
-use crate::json::{self, Attributes, Value, json};
+use crate::json::{self, Attributes, Value, View, json};
 use crate::limits::MAX_DEPTH;
+use crate::shared::Shared;
 use crate::{ArrayMetadata, Error, Result, ZarrFormat, v2, v3};
 
 /// A group's metadata.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct GroupMetadata {
     format: ZarrFormat,
-    attributes: Attributes,
+    pub(crate) attributes: Shared<Attributes>,
     /// As stored: by relative path in v3, and by relative key in v2. Entries are parsed on demand, so that
     /// one that zgrid can't read doesn't close the whole group.
-    consolidated: Option<Attributes>,
-    extra: Attributes,
+    pub(crate) consolidated: Option<Shared<Attributes>>,
+    pub(crate) extra: Attributes,
 }
 
 /// The metadata of an array or a group.
@@ -90,7 +91,7 @@ impl GroupMetadata {
     /// If a path would lead outside the group, or is too deep.
     pub fn consolidated(&self) -> Result<BTreeMap<String, Result<NodeMetadata>>> {
         let mut nodes = BTreeMap::new();
-        let Some(entries) = &self.consolidated else { return Ok(nodes) };
+        let Some(entries) = self.consolidated.as_deref() else { return Ok(nodes) };
         for (key, document) in entries {
             let (path, node) = match (self.format, key.rsplit_once('/')) {
                 (ZarrFormat::V3, _) => (key.as_str(), NodeMetadata::from_v3_json(document.clone())),
@@ -118,21 +119,26 @@ impl GroupMetadata {
     /// Replaces the summary with one of these nodes, by relative path. Nodes of another version are left
     /// out, as readers of this group don't see them.
     pub fn consolidate<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
-        self.consolidated = Some(Attributes::new());
+        self.consolidated = Some(Shared::default());
         self.summarise(nodes);
     }
 
     /// Brings one node of the summary, if there is one, up to date. `None` removes it and all below it.
     #[doc(hidden)]
     pub fn update_consolidated(&mut self, path: &str, node: Option<&NodeMetadata>) {
-        match (node, &mut self.consolidated) {
-            (Some(node), _) => self.summarise([(path, node)]),
-            (None, Some(entries)) => {
-                let below = format!("{path}/");
-                entries.retain(|key, _| key != path && !key.starts_with(&below));
-            }
-            (None, None) => {}
+        match node {
+            Some(node) => self.summarise([(path, node)]),
+            None => self.leave_out([path]),
         }
+    }
+
+    /// Removes these nodes, and all below them, from the summary if there is one.
+    #[doc(hidden)]
+    pub fn leave_out<'a>(&mut self, paths: impl IntoIterator<Item = &'a str>) {
+        let (Some(entries), paths) = (&mut self.consolidated, HashSet::<_>::from_iter(paths)) else { return };
+        entries.retain(|key, _| {
+            !paths.contains(key.as_str()) && !key.match_indices('/').any(|(at, _)| paths.contains(&key[..at]))
+        });
     }
 
     /// Brings these nodes of the summary, if there is one, up to date.
@@ -140,13 +146,7 @@ impl GroupMetadata {
     pub fn summarise<'a>(&mut self, nodes: impl IntoIterator<Item = (&'a str, &'a NodeMetadata)>) {
         let Some(entries) = &mut self.consolidated else { return };
         for (path, node) in nodes.into_iter().filter(|(_, node)| node.format() == self.format) {
-            let documents = match node {
-                NodeMetadata::Group(group) => {
-                    NodeMetadata::Group(group.clone().into_format(self.format)).values()
-                }
-                NodeMetadata::Array(_) => node.values(),
-            };
-            for (name, document) in documents {
+            for (name, document) in node.values() {
                 let key =
                     if self.format == ZarrFormat::V2 { format!("{path}/{name}") } else { path.to_owned() };
                 entries.insert(key, document);
@@ -164,27 +164,18 @@ impl GroupMetadata {
         let entries = json::take(&mut json::object(document, "the document")?, "metadata")?;
         let mut entries = json::object(entries, "`metadata`")?;
         entries.retain(|key, _| key.contains('/'));
-        self.consolidated = Some(entries);
+        self.consolidated = Some(entries.into());
         Ok(self)
     }
 
+    /// Its documents, without the summary.
     fn values(&self) -> Vec<(&'static str, Value)> {
         if self.format == ZarrFormat::V3 {
-            let mut document = json!({"zarr_format": 3, "node_type": "group", "attributes": self.attributes});
-            if let Some(entries) = &self.consolidated {
-                document["consolidated_metadata"] =
-                    json!({"kind": "inline", "must_understand": false, "metadata": entries});
-            }
+            let document = json!({"zarr_format": 3, "node_type": "group", "attributes": *self.attributes});
             return vec![("zarr.json", v3::with_extra(document, &self.extra))];
         }
         let zgroup = v3::with_extra(json!({"zarr_format": 2}), &self.extra);
-        let mut documents = vec![(".zattrs", json!(self.attributes)), (".zgroup", zgroup)];
-        if let Some(entries) = &self.consolidated {
-            let own = documents.iter().map(|(name, document)| (name.to_string(), document.clone()));
-            let all: Attributes = own.chain(entries.clone()).collect();
-            documents.insert(1, (".zmetadata", json!({"zarr_consolidated_format": 1, "metadata": all})));
-        }
-        documents
+        vec![(".zattrs", json!(*self.attributes)), (".zgroup", zgroup)]
     }
 }
 
@@ -207,9 +198,9 @@ impl NodeMetadata {
         let entries = summary.and_then(|mut summary| Some(summary.get_mut("metadata")?.take()));
         Ok(Self::Group(GroupMetadata {
             format: ZarrFormat::V3,
-            attributes: v3::attributes(&mut members)?,
+            attributes: v3::attributes(&mut members)?.into(),
             consolidated: entries
-                .map(|entries| json::object(entries, "the consolidated `metadata`"))
+                .map(|entries| json::object(entries, "the consolidated `metadata`").map(Shared::from))
                 .transpose()?,
             extra: v3::ignorable(members)?,
         }))
@@ -227,6 +218,7 @@ impl NodeMetadata {
         }
         let mut extra = v2::header(document)?;
         extra.shift_remove("consolidated_metadata");
+        let attributes = attributes.into();
         Ok(Self::Group(GroupMetadata { format: ZarrFormat::V2, attributes, consolidated: None, extra }))
     }
 
@@ -256,7 +248,31 @@ impl NodeMetadata {
 
     /// The name and text of each document to store. The last is the one that makes the node exist.
     pub fn documents(&self) -> Vec<(&'static str, String)> {
-        self.values().into_iter().map(|(name, value)| (name, json::print(&value))).collect()
+        // Attributes and a summary may be large, so they are printed from where they are.
+        let (mut bare, attributes) = (self.clone(), View::Members(self.attributes()));
+        let summary = match &mut bare {
+            Self::Array(array) => {
+                array.attributes = Shared::default();
+                None
+            }
+            Self::Group(group) => {
+                group.attributes = Shared::default();
+                group.consolidated.take()
+            }
+        };
+        let Some((name, Value::Object(own))) = bare.values().pop() else { return Vec::new() };
+        if self.format() == ZarrFormat::V3 {
+            return vec![(name, print_v3(&own, attributes, summary.as_deref()))];
+        }
+        let parts = [(".zattrs", attributes), (name, View::Members(&own))];
+        let mut documents = Vec::from(parts.map(|(name, view)| (name, view.print())));
+        if let Some(entries) = summary {
+            let (version, all) = (json!(1), Vec::from_iter(parts.into_iter().chain(View::of_each(&entries))));
+            let members =
+                [("zarr_consolidated_format", View::Value(&version)), ("metadata", View::Object(&all))];
+            documents.insert(1, (".zmetadata", View::Object(&members).print()));
+        }
+        documents
     }
 
     fn values(&self) -> Vec<(&'static str, Value)> {
@@ -266,6 +282,28 @@ impl NodeMetadata {
             Self::Array(array) => vec![(".zattrs", json!(array.attributes())), (".zarray", array.to_json())],
         }
     }
+}
+
+/// Prints a `zarr.json` with these attributes in place of its own, and then any summary.
+fn print_v3(document: &Attributes, attributes: View<'_>, summary: Option<&Attributes>) -> String {
+    let (kind, no) = (json!("inline"), json!(false));
+    let summary = summary.map(|entries| {
+        [
+            ("kind", View::Value(&kind)),
+            ("must_understand", View::Value(&no)),
+            ("metadata", View::Members(entries)),
+        ]
+    });
+    let mut members = Vec::new();
+    for (key, value) in View::of_each(document) {
+        if key == "attributes" {
+            members.push((key, attributes));
+            members.extend(summary.as_ref().map(|summary| ("consolidated_metadata", View::Object(summary))));
+        } else {
+            members.push((key, value));
+        }
+    }
+    View::Object(&members).print()
 }
 
 impl From<ArrayMetadata> for NodeMetadata {

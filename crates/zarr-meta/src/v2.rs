@@ -21,13 +21,13 @@ impl ArrayMetadata {
             layout: grid.clone().into(),
             fill_value: v2.fill_value(&data_type)?,
             data_type,
-            codecs: Vec::new(),
+            codecs: Vec::new().into(),
             key_encoding: ChunkKeyEncoding::V2.with_separator(separator.as_ref())?,
-            attributes,
+            attributes: attributes.into(),
             dimension_names: None,
             image_axes: None,
             extra: members,
-            v2: Some(v2),
+            v2: Some(v2.into()),
         };
         array.set_chain(grid, codecs)?;
         Ok(array)

@@ -28,9 +28,9 @@ impl ArrayMetadata {
             layout: grid.clone().into(),
             fill_value: FillValue::from_json(&json::take(&mut members, "fill_value")?, &data_type)?,
             data_type,
-            codecs: Vec::new(),
+            codecs: Vec::new().into(),
             key_encoding: ChunkKeyEncoding::from_json(&json::take(&mut members, "chunk_key_encoding")?)?,
-            attributes: attributes(&mut members)?,
+            attributes: attributes(&mut members)?.into(),
             dimension_names: None,
             image_axes: None,
             extra: ignorable(members)?,
@@ -57,7 +57,7 @@ impl ArrayMetadata {
             "chunk_key_encoding": self.key_encoding.to_json(),
             "fill_value": self.fill_value.to_json(&self.data_type),
             "codecs": codec::list_to_json(&self.codecs),
-            "attributes": self.attributes,
+            "attributes": *self.attributes,
         });
         if let Some(names) = &self.dimension_names {
             document["dimension_names"] = json!(names);

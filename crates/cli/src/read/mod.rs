@@ -40,7 +40,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     dates: Option<bool>,
 
-    /// The most values to hold at once; more can save decoding a chunk again
+    /// The most memory to use; more can save decoding a chunk again
     #[arg(long, value_name = "SIZE", value_parser = text::parse_bytes, default_value = "256MiB")]
     max_mem: u64,
 
@@ -74,7 +74,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     output::warn(&warnings);
     let array = node.into_array()?;
     let (selection, data_type) = (args.select.unwrap_or_default(), array.data_type());
-    let read = || array.read_raw_blocks(&selection, args.max_mem.try_into().unwrap_or(usize::MAX));
+    let read = || array.read_raw_within(&selection, args.max_mem);
     // Most failures show in the first block, and then nothing has been printed.
     let mut blocks = read()?.peekable();
     if let Some(failure) = blocks.next_if(Result::is_err) {

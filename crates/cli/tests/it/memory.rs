@@ -5,9 +5,9 @@ use std::process::Stdio;
 
 use fastrand::Rng;
 use grid_introspect::array::Raw;
-use grid_introspect::meta::json;
+use grid_introspect::meta::{json, text};
 use grid_introspect::{Array, CodecSpec, DataType, Group, store};
-use zgrid_testkit::{cases, s3_place};
+use zgrid_testkit::{Server, cases, s3_place};
 
 use crate::harness::Dir;
 
@@ -15,9 +15,22 @@ const MIB: u64 = 1 << 20;
 /// What the code of an optimised build takes in memory. That of a debug build takes several times as much.
 const CODE_BYTES: u64 = 12 * MIB;
 
-/// The peak in bytes, and the strategy or else stderr. The peak is sampled, as what `wait` reports includes this
-/// process's own.
+/// The peak in bytes of a rechunk, and its strategy or else stderr.
 fn measure(dir: &Dir, line: &str) -> (u64, Result<String, String>) {
+    let (peak, outcome) = peak_of(dir, line);
+    let report = || json::parse(&std::fs::read(dir.path("report")).unwrap()).unwrap();
+    (peak, outcome.map(|()| report()["strategy"].as_str().unwrap().to_owned()))
+}
+
+/// Runs a command that must succeed within a limit.
+#[track_caller]
+fn keeps_to(dir: &Dir, limit: u64, line: &str) {
+    let (peak, outcome) = peak_of(dir, &format!("{line} --max-mem {limit}"));
+    assert!(outcome.is_ok() && peak <= limit + 32 * MIB, "{line}: {} MiB, {outcome:?}", peak / MIB);
+}
+
+/// The peak in bytes, and stderr if it failed. The peak is sampled, as what `wait` reports includes this process's own.
+fn peak_of(dir: &Dir, line: &str) -> (u64, Result<(), String>) {
     let mut child = dir
         .command()
         .args(line.split_whitespace())
@@ -41,9 +54,8 @@ fn measure(dir: &Dir, line: &str) -> (u64, Result<String, String>) {
         std::thread::sleep(std::time::Duration::from_millis(3));
     }
     let output = child.wait_with_output().unwrap();
-    let report = || json::parse(&std::fs::read(dir.path("report")).unwrap()).unwrap();
-    let strategy = output.status.success().then(|| report()["strategy"].as_str().unwrap().to_owned());
-    (peak, strategy.ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned()))
+    let stderr = || String::from_utf8_lossy(&output.stderr).into_owned();
+    (peak, output.status.success().then_some(()).ok_or_else(stderr))
 }
 
 fn chunks(rng: &mut Rng, shape: [u64; 3], fewest: u64) -> [u64; 3] {
@@ -161,4 +173,67 @@ fn threads_that_take_turns_at_an_upload_keep_no_parts() {
     );
     let (peak, outcome) = measure(&dir, &line);
     assert!(outcome.is_ok() && peak <= (24 + 32) * MIB, "{} MiB, {outcome:?}", peak / MIB);
+}
+
+#[test]
+fn chunks_in_flight_count_in_every_command_that_reads_a_server() {
+    let dir = Dir::new();
+    let source = Array::builder([40, 1 << 18], DataType::Float64).chunks([1, 1 << 18]);
+    source.codecs([CodecSpec::crc32c()]).create(dir.store("in"), "").unwrap().fill(.., 1.5).unwrap();
+    let server = Server::folder(dir.path(""));
+    let url = format!("{}/in", server.url());
+    // The second run finds the target finished, and compares it.
+    let rechunk = format!("rechunk {url} out --chunks 2,65536 --codec zstd:1 --resume");
+    let others = [format!("verify {url}"), format!("verify {url} out"), format!("read {url} --format npy")];
+    for line in [&rechunk, &rechunk].into_iter().chain(&others) {
+        keeps_to(&dir, 24 * MIB, line);
+    }
+}
+
+#[test]
+fn long_strings_count_in_every_command() {
+    let dir = Dir::new();
+    let source = Array::builder([800], DataType::String).chunks([8]).codecs([CodecSpec::zstd(1)]);
+    source.create(dir.store("in"), "").unwrap().fill(.., "long ".repeat(16_000)).unwrap();
+    let rechunk = "rechunk in out --chunks 5 --resume";
+    for line in [rechunk, rechunk, "verify in", "verify in out", "read in"] {
+        keeps_to(&dir, 16 * MIB, line);
+    }
+}
+
+#[test]
+fn metadata_counts_and_the_limit_that_a_refusal_names_is_kept() {
+    let dir = Dir::new();
+    let label = |nth: u32| json::json!({"value": nth, "name": format!("label {nth}"), "rgba": [1, 2, 3, 4]});
+    let root = Group::create(dir.store("in"), "").unwrap();
+    for nth in 0..50 {
+        let array = root.create_array(&format!("a{nth}"), Array::builder([4], DataType::Int32)).unwrap();
+        array.set_attribute("colors", Vec::from_iter((0..200).map(label))).unwrap();
+        array.fill(.., nth).unwrap();
+    }
+    root.consolidate().unwrap();
+    let line = "rechunk in out --chunks 2 --resume";
+    let refusal = dir.run(&format!("{line} --max-mem 8MiB")).stderr;
+    assert!(refusal.contains("in, whose metadata takes"), "{refusal}");
+    let needed = refusal.split("--max-mem to ").nth(1).and_then(|rest| rest.split(' ').next()).unwrap();
+    let needed = text::parse_bytes(needed).unwrap();
+    assert!(needed < 64 * MIB, "{refusal}");
+    keeps_to(&dir, needed, line);
+    keeps_to(&dir, needed, line);
+}
+
+#[test]
+fn the_sharded_arrays_of_a_group_share_the_files_that_may_be_open() {
+    let dir = Dir::new();
+    let root = Group::create(dir.store("in"), "").unwrap();
+    for nth in 1..=6 {
+        let builder = Array::builder([130, 4], DataType::Int32).shards([1, 4]).chunks([1, 2]);
+        root.create_array(&format!("a{nth}"), builder).unwrap().fill(.., nth).unwrap();
+    }
+    for line in ["rechunk in out --chunks 130,2 --threads 64", "verify in out"] {
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", r#"ulimit -n 100 && exec "$0" "$@""#, env!("CARGO_BIN_EXE_zgrid")]);
+        let output = shell.args(line.split(' ')).current_dir(dir.path("")).output().unwrap();
+        assert!(output.status.success(), "{line}: {output:?}");
+    }
 }

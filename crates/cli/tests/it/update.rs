@@ -1,15 +1,16 @@
 //! `zgrid rechunk --update` gives what a whole rechunk gives, and writes less.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use fastrand::Rng;
 use grid_introspect::rechunk::Error::TooLittleMemory;
 use grid_introspect::rechunk::Options;
 use grid_introspect::repo::Repository;
-use grid_introspect::store::StoreExt;
-use grid_introspect::{Array, DataType, Error, Group, Location, Rechunk, Region};
+use grid_introspect::store::{MemoryStore, StoreExt};
+use grid_introspect::{Array, DataType, Error, Group, Location, Place, Rechunk, Region};
 use insta::assert_snapshot;
-use zgrid_testkit::cases;
+use zgrid_testkit::{FaultyStore, cases};
 
 use crate::harness::Dir;
 
@@ -219,4 +220,38 @@ fn an_update_touches_only_what_it_copied_and_survives_a_stop() {
     dir.run("rechunk archive/t begun --chunks 3 --stage 0 --part 0/2").ok();
     dir.run("rechunk archive/t begun --chunks 3 --update").ok();
     dir.run("verify archive/t begun").ok();
+}
+
+#[test]
+fn a_summary_is_written_as_often_for_many_changed_nodes_as_for_few() {
+    let writes_of_the_root = |count: i32| {
+        let repository = Repository::create(Arc::new(MemoryStore::new())).unwrap();
+        let session = repository.writable_session("main").unwrap();
+        let root = Group::create(session.store(), "").unwrap();
+        for path in (0..count).flat_map(|nth| [format!("moved{nth}"), format!("lost{nth}/inner/a")]) {
+            root.create_array(&path, Array::builder([4], DataType::Int32).chunks([2]))
+                .unwrap()
+                .fill(.., 7)
+                .unwrap();
+        }
+        session.commit("First").unwrap();
+        let copy = FaultyStore::in_memory();
+        let update = || {
+            let source = Place::in_session(repository.readonly_session("main").unwrap(), "");
+            let job = Rechunk::between(source, Place::new(copy.shared(), ""), Options::default().chunks([2]));
+            job.unwrap().update().unwrap();
+        };
+        update();
+        for nth in 0..count {
+            session.shift_array(&format!("moved{nth}"), &[-2]).unwrap();
+            root.delete(&format!("lost{nth}")).unwrap();
+        }
+        session.commit("Second").unwrap();
+        copy.reset();
+        update();
+        assert!(copy.inner().keys("").unwrap().iter().all(|key| !key.starts_with("lost")));
+        assert_eq!(Array::open(copy.inner(), "moved0").unwrap().read::<i32>(..).unwrap(), [7, 7, 0, 0]);
+        copy.log().iter().filter(|call| call.op.is_write() && call.key == "zarr.json").count()
+    };
+    assert_eq!(writes_of_the_root(12), writes_of_the_root(1));
 }

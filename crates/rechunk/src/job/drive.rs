@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use zarr_array::documents;
-use zarr_array::driver::lock;
+use zarr_array::driver::{PromptFrees, lock};
 use zarr_array::store::{Store, join_key};
 
 use super::checkpoints::Checkpoints;
@@ -113,6 +113,7 @@ impl Job {
         if_exists: IfExists,
         ticket: Option<Record>,
     ) -> Result<Option<Box<dyn Claim>>> {
+        let _frees = PromptFrees::begin();
         self.left_unfinished.store(false, Ordering::Relaxed);
         self.check_apart()?;
         let (record, can_stage) = (self.new_record(Purpose::Rechunk)?, self.can_stage);
@@ -216,7 +217,7 @@ impl Job {
         started: Instant,
         progress: &mut ProgressHook<'_>,
     ) -> Result<Report> {
-        let (meter, is_resumed) = (Meter::default(), claim.is_resumed());
+        let (_frees, meter, is_resumed) = (PromptFrees::begin(), Meter::default(), claim.is_resumed());
         let can_resume =
             (self.target.is_plain() || claim.has_journal()) && claim.record().purpose == Purpose::Rechunk;
         let outcome = match self.work(&*claim, share, &meter, progress) {
@@ -260,6 +261,7 @@ impl Job {
         let run = Run {
             members,
             plan: &plan,
+            max_mem: self.options.max_mem,
             claim,
             part,
             changed,

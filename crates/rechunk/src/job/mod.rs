@@ -6,6 +6,7 @@ mod costs;
 mod done;
 mod drive;
 pub(crate) mod files;
+mod limits;
 mod part;
 pub(crate) mod places;
 mod proof;
@@ -110,18 +111,21 @@ impl Job {
         let stored = stored.collect::<Result<Vec<_>>>()?;
 
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);
-        let max_scratch = options.max_scratch.min(scratch.room());
-        let caches = pyramids::CacheRoom::new(&spec.arrays, &scratch, max_scratch);
-        let max_scratch = max_scratch - caches.bytes;
+        let all_scratch = limits::max_scratch(options.max_scratch, &scratch);
+        let caches = pyramids::CacheRoom::new(&spec.arrays, &scratch, all_scratch);
+        let (max_scratch, metadata_bytes) =
+            (all_scratch - caches.bytes, limits::metadata_bytes(&spec, &*origin));
+        let place = limits::place_with(&*origin, metadata_bytes);
         let mut plan = Plan::new(spec.arrays.iter().zip(&stored).map(|(array, stored)| {
+            let mut input = costs::plan_input(array, stored, scratch.store.profile(), threads);
+            input.fixed += metadata_bytes;
             let request = Request {
                 path: array.path.clone(),
-                place: origin.describe(""),
+                place: place.clone(),
                 selection: array.selection.clone(),
                 source: array.original.layout().clone(),
                 target: array.tail.as_ref().map_or(&array.target, |tail| &tail.whole).layout().clone(),
-                input: caches
-                    .describe(array, costs::plan_input(array, stored, scratch.store.profile(), threads)),
+                input: caches.describe(array, input),
                 views: costs::views(array),
                 max_mem: options.max_mem,
                 max_scratch,
@@ -131,6 +135,7 @@ impl Job {
 
         plan.appended = append.as_ref().map(|append| append.summary.clone());
         let plan = plan.with_advice();
+        warnings.extend(limits::scratch_warning(options.max_scratch, all_scratch, &scratch, &plan));
         warnings.extend_from_slice(&spec.warnings);
         warnings.extend(files::warning(&origin.inventory().other_files, options.other_files)?);
         let mut can_stage = store.can_rename();

@@ -7,6 +7,7 @@ use std::thread::Builder;
 use zarr_array::driver::{Pipeline, lock};
 
 use super::done::Done;
+use super::limits::within_file_limit;
 use super::run::{Member, Run};
 use super::supervise::{join, thread_refused};
 use crate::source::Origin;
@@ -58,7 +59,8 @@ impl<'a> Run<'a> {
             .members
             .iter()
             .all(|member| member.input.source_chunks() + member.input.target_objects() < 10_000);
-        let at_once = if is_small { self.plan.room().0.workers.max(LISTINGS) } else { LISTINGS };
+        let at_once =
+            if is_small { within_file_limit(self.plan.room().0).workers.max(LISTINGS) } else { LISTINGS };
         Pipeline::new(at_once, at_once).run(self.members.iter(), |member, _| work(member))
     }
 

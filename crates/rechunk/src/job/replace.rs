@@ -91,5 +91,7 @@ pub(super) fn holds_result(
     }
     let wanted = spec.to_node(origin)?;
     let found = Node::open(store.clone(), path)?;
-    Ok(Verifier::new().max_mem(max_mem / 2).compare(&wanted, &found, drop)?.findings == 0)
+    // The verifier counts the metadata of the two nodes, but not the job's own.
+    let room = max_mem.saturating_sub(super::limits::metadata_bytes(spec, &**origin) / 2);
+    Ok(Verifier::new().max_mem(room).compare(&wanted, &found, drop)?.findings == 0)
 }

@@ -10,6 +10,7 @@ use zarr_meta::Region;
 use super::arrays::side_by_side;
 use super::checkpoints::{Checkpoints, Running};
 use super::done::Done;
+use super::limits::within_file_limit;
 use super::part::Part;
 use super::pyramids::{CacheRoom, Turns};
 use super::supervise::CHECKPOINTS;
@@ -38,6 +39,7 @@ pub(crate) type Changed = Vec<Option<Arc<ChunkSet>>>;
 pub(super) struct Run<'a> {
     pub(super) members: Vec<Member<'a>>,
     pub(super) plan: &'a Plan,
+    pub(super) max_mem: u64,
     pub(super) claim: &'a dyn Claim,
     pub(super) part: Option<Part>,
     pub(super) changed: &'a [Option<Arc<ChunkSet>>],
@@ -77,7 +79,7 @@ impl Run<'_> {
 
     /// Does this run's share of some arrays. With `has_leftovers`, their targets may hold objects already.
     pub(super) fn write(&self, members: &[Member<'_>], has_leftovers: bool) -> Result<()> {
-        let (room, threads) = (self.plan.room().0, self.plan.threads());
+        let (room, threads) = (within_file_limit(self.plan.room().0), self.plan.threads());
         let is_crowded = self.plan.arrays.len() > 1 && room.workers > threads;
         let cores = is_crowded.then(|| Arc::new(Semaphore::new(threads as u64)));
         let members = members.iter().filter(|member| self.stages(member).next().is_some());
@@ -92,7 +94,7 @@ impl Run<'_> {
             region: Region::whole(member.spec.target.shape()),
             only: self.changed.get(member.nth).cloned().flatten(),
             chunk_limit: chunk_limit(member.input, member.schedule),
-            max_mem: self.plan.max_mem(),
+            max_mem: self.max_mem,
             stop: self.meter.stopped.clone(),
         }
     }

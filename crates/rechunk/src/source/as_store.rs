@@ -53,13 +53,35 @@ impl Dataset {
             if let Ok(Shown::Array(array)) = node {
                 let costs = array.source.costs();
                 profile.requests = profile.requests.max(costs.profile.requests);
-                let held = [costs.profile.request_buffer, costs.chunk_bytes, costs.thread_bytes];
+                // A chunk is gathered before it is encoded, and is kept while it is read in steps.
+                let size = ElementForm::of(&array.metadata).size() as u64;
+                let gathered = array
+                    .metadata
+                    .layout()
+                    .write_grid()
+                    .max_chunk_shape()
+                    .into_iter()
+                    .fold(size, u64::saturating_mul);
+                let held = [
+                    costs.profile.request_buffer,
+                    costs.chunk_bytes,
+                    costs.worker_bytes,
+                    costs.thread_bytes,
+                    gathered,
+                ];
                 profile.request_buffer =
                     profile.request_buffer.max(held.into_iter().fold(0, u64::saturating_add));
             }
         }
         let (readers, pipeline) = (Mutex::default(), Pipeline::new(1, 1));
-        let store = DatasetStore { origin: self.origin, nodes, readers, pipeline, profile };
+        let store = DatasetStore {
+            origin: self.origin,
+            nodes,
+            readers,
+            pipeline,
+            strings: Mutex::default(),
+            profile,
+        };
         Ok(Node::open(Arc::new(store), "")?)
     }
 }
@@ -123,7 +145,11 @@ impl ShownArray {
         };
         let (form, shape) = (ElementForm::of(&self.metadata), declared.shape());
         let Worker { input, output, permit } = worker;
-        let elements = sized(&mut output.bytes, declared.element_count() as usize * form.size())?;
+        // Elements that need no encoding are gathered where they are to go.
+        let (start, len) = (out.len(), declared.element_count() as usize * form.size());
+        let is_plain = self.chain.is_identity();
+        let elements =
+            if is_plain { &mut sized(out, start + len)?[start..] } else { sized(&mut output.bytes, len)? };
         fill_box(elements, &shape, &vec![0; shape.len()], &shape, form.fill());
         let (mut heap, mut is_stored) = (Vec::new(), self.metadata.has_null_fill());
         let mut place = |DecodedBox { region: part, values }: &DecodedBox<'_>| {
@@ -147,7 +173,10 @@ impl ShownArray {
                 reader.read(&part, input, permit, &mut place)?;
             }
         }
-        if is_stored {
+        if !is_stored {
+            out.truncate(start);
+        } else if !is_plain {
+            let elements = &output.bytes[..len];
             let encoded = permit
                 .compute(|workspace| self.chain.encode(elements, &heap, &shape, out, &mut workspace.context));
             encoded.map_err(|cause| Self::failed(&*self.source, cause))?;
@@ -164,6 +193,8 @@ struct DatasetStore {
     readers: Mutex<Vec<(String, Arc<dyn SourceReader>)>>,
     /// It runs on its caller's thread, and keeps the buffers.
     pipeline: Pipeline,
+    /// Held while a chunk of strings is read. Its size shows only then, so no caller could count several.
+    strings: Mutex<()>,
     profile: Profile,
 }
 
@@ -171,6 +202,12 @@ impl DatasetStore {
     /// The innermost node that holds a key, its path, and the rest of the key.
     fn locate<'a>(&self, key: &'a str) -> Option<(&Result<Shown>, &'a str, &'a str)> {
         ancestors(key).find_map(|(path, rest)| Some((self.nodes.get(path)?, path, rest)))
+    }
+
+    /// The nodes whose paths lie below `prefix`; without one, all of them.
+    fn nodes_below<'a>(&'a self, prefix: &'a str) -> impl Iterator<Item = (&'a String, &'a Result<Shown>)> {
+        let first = if prefix.is_empty() { String::new() } else { format!("{prefix}/") };
+        self.nodes.range(first..).take_while(move |(path, _)| below(prefix, path).is_some())
     }
 
     fn open(&self, path: &str, array: &ShownArray) -> Result<Option<Arc<dyn SourceReader>>> {
@@ -200,6 +237,7 @@ impl DatasetStore {
             let Some(reader) = self.open(path, array).map_err(|error| self.caused(path, error))? else {
                 return Ok(false);
             };
+            let _turn = array.chain.is_variable().then(|| lock(&self.strings));
             let found = Mutex::new((out, false));
             let read = self.pipeline.run(std::iter::once(chunk), |chunk, worker| {
                 let (out, is_stored) = &mut *lock(&found);
@@ -290,11 +328,10 @@ impl Store for DatasetStore {
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         let mut visit =
             |key: &str| if below(prefix, key).is_some() { visit(key) } else { ControlFlow::Continue(()) };
-        let holder = self.locate(&join_key(prefix, "_")).map(|(_, path, _)| path.to_owned());
-        for (path, node) in &self.nodes {
-            if below(prefix, path).is_none() && Some(path) != holder.as_ref() {
-                continue;
-            }
+        let inside = join_key(prefix, "_");
+        let holder = self.locate(&inside).filter(|_| !prefix.is_empty());
+        let holder = holder.and_then(|(_, path, _)| self.nodes.get_key_value(path));
+        for (path, node) in holder.into_iter().chain(self.nodes_below(prefix)) {
             let node = node.as_ref().map_err(|error| self.failed(path, error))?;
             let mut flow = documents(node).iter().try_for_each(|(name, _)| visit(&join_key(path, name)));
             if let (ControlFlow::Continue(()), Shown::Array(array)) = (flow, node) {
@@ -318,7 +355,7 @@ impl Store for DatasetStore {
 
     fn list_dir(&self, prefix: &str) -> StoreResult<DirListing> {
         let mut listing = DirListing::default();
-        let names = self.nodes.keys().filter_map(|path| below(prefix, path));
+        let names = self.nodes_below(prefix).filter_map(|(path, _)| below(prefix, path));
         listing.folders =
             names.filter(|name| !name.is_empty() && !name.contains('/')).map(str::to_owned).collect();
         if let Some(Ok(node)) = self.nodes.get(prefix) {

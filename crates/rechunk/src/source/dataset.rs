@@ -13,7 +13,6 @@ use crate::Result;
 
 /// A group or an array of a [`Dataset`].
 #[derive(Debug, Clone)]
-#[expect(clippy::large_enum_variant, reason = "there is one for each node, and it never moves")]
 pub enum SourceNode {
     /// A group. If it is consolidated, a plain copy of it is too.
     Group(GroupMetadata),
@@ -63,6 +62,11 @@ pub trait Origin: Debug + Send + Sync {
     /// If the source is one variable of a file, the coordinates beside it, by their dimensions.
     fn coordinates(&self) -> BTreeMap<String, Arc<dyn ArraySource>> {
         BTreeMap::new()
+    }
+
+    /// The memory that [`check_unchanged`](Self::check_unchanged) takes to parse the metadata again.
+    fn metadata_bytes(&self) -> u64 {
+        0
     }
 
     /// What was found outside the arrays.

@@ -121,8 +121,8 @@ impl Options {
         Self { selection: selection.into(), ..self }
     }
 
-    /// The hard limit, in bytes, on all memory that grows with the job. glibc may also keep some tens of MiB that
-    /// the job has freed, unless `MALLOC_MMAP_THRESHOLD_=1048576` is set.
+    /// The hard limit, in bytes, on all memory that grows with the job. While a job runs, glibc is set to give
+    /// freed buffers of 1 MiB or more straight back to the system, in the whole process.
     pub fn max_mem(self, max_mem: u64) -> Self {
         Self { max_mem, ..self }
     }
@@ -133,7 +133,8 @@ impl Options {
         (self.max_mem, self.scratch.as_ref())
     }
 
-    /// The most bytes to keep in scratch; 0 forbids it. The free disk is a limit too.
+    /// The most bytes to keep in scratch; 0 forbids it. Nine tenths of the free disk are a limit too. By default it
+    /// is that, or half on the target's own disk.
     pub fn max_scratch(self, max_scratch: u64) -> Self {
         Self { max_scratch, ..self }
     }

@@ -1,7 +1,7 @@
 //! Changing parts of a plain target that stays open to its readers. Such a job can't be resumed: the next one
 //! takes over, and its caller must know what a stopped one may have left.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use zarr_array::documents::{self, SOURCE_NOTE, Summaries, ancestors};
@@ -39,13 +39,15 @@ impl InPlaceClaim {
             return Ok(());
         }
         Summaries::above(store, root)?.update(None)?;
-        let groups: BTreeSet<_> = paths.clone().flat_map(ancestors).map(|(group, _)| group).collect();
-        for below in groups {
+        let mut members = BTreeMap::<_, Vec<_>>::new();
+        for (group, member) in paths.flat_map(ancestors) {
+            members.entry(group).or_default().push(member);
+        }
+        for (below, members) in members {
             if let Some(NodeMetadata::Group(mut group)) = documents::read(&**store, &self.at(below))?
                 && group.is_consolidated()
             {
-                let members = paths.clone().flat_map(ancestors).filter(|(above, _)| *above == below);
-                members.for_each(|(_, member)| group.update_consolidated(member, None));
+                group.leave_out(members);
                 documents::write(&**fenced, &self.at(below), &group.into())?;
             }
         }
@@ -153,7 +155,7 @@ impl Claim for InPlaceClaim {
         }
         // A staged array comes with its metadata, but for the root, and needs the groups above it.
         let is_moved_whole = |below: &str| !below.is_empty() && self.is_staged_array(below);
-        let mut summarised = Vec::new();
+        let mut summarised = BTreeSet::new();
         for (below, node) in nodes {
             match node {
                 NodeMetadata::Array(_) if is_moved_whole(below) => {

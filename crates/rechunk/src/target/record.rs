@@ -230,7 +230,8 @@ impl Record {
     }
 
     pub(crate) fn to_text(&self) -> String {
-        serde_json::json!(self).to_string()
+        // Only a map with keys that are not text could fail, and a record has none.
+        serde_json::to_string(self).unwrap_or_default()
     }
 
     pub(super) fn read(store: &dyn Store, path: &str) -> Result<Option<Self>> {

@@ -112,11 +112,7 @@ impl Job {
         claim.store().sync()?;
 
         claim.remove(&survey.lost_arrays)?;
-        for group in &survey.lost_groups {
-            if copy.is_bare_group(group)? {
-                claim.remove(std::slice::from_ref(group))?;
-            }
-        }
+        claim.remove(&copy.bare_groups(&survey.lost_groups)?)?;
         claim.rewrite(
             &Vec::from_iter(rewritten().map(|array| (array.path.as_str(), &array.target))),
             can_stage,

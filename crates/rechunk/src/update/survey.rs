@@ -148,12 +148,19 @@ impl Copy<'_> {
         Ok(known[snapshot].clone())
     }
 
-    /// Whether this is a group that holds nothing.
-    pub(super) fn is_bare_group(&self, below: &str) -> Result<bool> {
-        let (store, path) = (&*self.job.store, self.at(below));
-        let found = store.list_dir(&path)?;
-        Ok(found.folders.is_empty()
-            && found.objects.iter().all(|name| NodeMetadata::DOCUMENTS.contains(&name.as_str()))
-            && matches!(documents::read(store, &path)?, Some(NodeMetadata::Group(_))))
+    /// Those of these paths, the deepest first, that are groups and hold nothing but each other.
+    pub(super) fn bare_groups(&self, paths: &[String]) -> Result<Vec<String>> {
+        let mut bare = BTreeSet::new();
+        for below in paths {
+            let (store, path) = (&*self.job.store, self.at(below));
+            let found = store.list_dir(&path)?;
+            if found.folders.iter().all(|name| bare.contains(&join_key(below, name)))
+                && found.objects.iter().all(|name| NodeMetadata::DOCUMENTS.contains(&name.as_str()))
+                && matches!(documents::read(store, &path)?, Some(NodeMetadata::Group(_)))
+            {
+                bare.insert(below.clone());
+            }
+        }
+        Ok(bare.into_iter().rev().collect())
     }
 }

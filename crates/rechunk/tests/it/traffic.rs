@@ -7,7 +7,7 @@ use std::time::Duration;
 use rechunk::{Job, Options, Strategy};
 use zarr_array::store::Profile;
 use zarr_array::{Array, Group, Node};
-use zarr_meta::DataType;
+use zarr_meta::{CodecSpec, DataType};
 use zgrid_testkit::{FaultyStore, Op};
 
 use crate::jobs::{disk, memory, run};
@@ -102,4 +102,20 @@ fn the_inner_chunks_of_a_remote_shard_share_a_request() {
     let requests = store.log().iter().filter(|call| call.key.starts_with("c/")).count();
     assert!(report.source_reads == 3600 && requests <= 4 * 9, "{requests}");
     assert_eq!(copy.read::<u32>(..).unwrap(), values);
+}
+
+#[test]
+fn scratch_that_is_asked_for_is_bounded_only_by_its_disk_and_that_is_said() {
+    let source = Array::builder([256, 512, 512], DataType::Float32).chunks([1, 512, 512]);
+    let source = Node::Array(source.codecs([CodecSpec::zstd(1)]).create(memory(), "").unwrap());
+    let plan = |free: u64, asked: u64| {
+        let scratch = disk();
+        scratch.limit_space(free << 20);
+        let options = Options::default().chunks([256, 16, 16]).max_mem(12 << 20).scratch(scratch.shared());
+        let plan = Job::new(&source, memory(), "", options.max_scratch(asked << 20)).unwrap().plan().clone();
+        (plan.scratch_bytes() >> 20, plan.warnings().iter().any(|warning| warning.contains("room for only")))
+    };
+    assert_eq!(plan(300, 1000), (256, false));
+    assert!(matches!(plan(300, 100), (..=100, false)));
+    assert!(matches!(plan(100, 1000), (..=90, true)));
 }

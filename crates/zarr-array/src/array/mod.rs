@@ -1,5 +1,6 @@
 //! The array handle. Its reads, writes and resizes are in the modules below.
 
+mod blocks;
 mod builder;
 #[cfg(feature = "ndarray")]
 mod ndarray;
@@ -14,11 +15,11 @@ use std::sync::{Arc, Mutex, OnceLock};
 use zarr_meta::json::Value;
 use zarr_meta::{ArrayMetadata, Attributes, ChunkLayout, DataType, NodeMetadata};
 
+pub(crate) use self::blocks::{Blocks, item_bytes};
 pub use self::builder::{ArrayBuilder, Order};
-pub(crate) use self::raw::item_bytes;
 use crate::documents::Summaries;
 use crate::driver::{StoredArray, lock};
-use crate::engine::{Hook, Job};
+use crate::engine::{Hook, Job, least_memory};
 use crate::locks::{self, NodeId};
 use crate::store::{Store, StoreError, StoreErrorKind};
 use crate::{Error, Node, Progress, Result, Selected, Selection, hierarchy};
@@ -52,6 +53,8 @@ pub struct Array {
     shared: Arc<Shared>,
     writes_empty_chunks: bool,
     hook: Option<Arc<Hook>>,
+    /// What the workers of a read may hold, if that is limited.
+    worker_memory: Option<u64>,
 }
 
 struct Shared {
@@ -80,7 +83,7 @@ impl Array {
     pub(crate) fn new(store: Arc<dyn Store>, path: String, metadata: ArrayMetadata, known_at: u64) -> Self {
         let state = Mutex::new(State::new(metadata));
         let shared = Shared { store, path, id: OnceLock::new(), state, known_at: known_at.into() };
-        Self { shared: Arc::new(shared), writes_empty_chunks: false, hook: None }
+        Self { shared: Arc::new(shared), writes_empty_chunks: false, hook: None, worker_memory: None }
     }
 
     /// Opens the array at `path`, which is `""` for the store's root. It may be Zarr v3 or v2.
@@ -113,6 +116,16 @@ impl Array {
 
     pub(crate) fn with_hook(&self, hook: Option<Arc<Hook>>) -> Self {
         Self { hook, ..self.clone() }
+    }
+
+    /// A handle whose reads hold at most so many bytes beside their results, or what one chunk takes if that is more.
+    pub(crate) fn with_worker_memory(&self, bytes: u64) -> Self {
+        Self { worker_memory: Some(bytes), ..self.clone() }
+    }
+
+    /// What reading one chunk at a time takes, beside the values of strings. It is 0 if no chunk can be read.
+    pub(crate) fn least_memory(&self) -> u64 {
+        self.stored(&self.state()).map_or(0, least_memory)
     }
 
     /// The store that holds it.
@@ -208,7 +221,8 @@ impl Array {
     }
 
     pub(crate) fn job<'a>(&'a self, state: &'a State, selected: &'a Selected) -> Result<Job<'a>> {
-        Ok(Job::new(self.stored(state)?, selected, self.hook.as_deref()))
+        let job = Job::new(self.stored(state)?, selected, self.hook.as_deref());
+        Ok(self.worker_memory.into_iter().fold(job, Job::within))
     }
 
     fn resolve(&self, state: &State, selection: impl Into<Selection>) -> Result<Selected> {

@@ -6,11 +6,8 @@ use zarr_meta::{DataType, text};
 
 use super::{Array, State};
 use crate::allocate::zeroed;
-use crate::engine::{Job, tile_shape, tiles};
+use crate::engine::Job;
 use crate::{Error, Raw, Result, Selected, Selection, Values};
-
-/// What an element of any length is taken to hold, where a budget is in bytes.
-const GUESSED_ITEM_BYTES: usize = 64;
 
 impl Array {
     /// Reads elements of any type as bytes.
@@ -31,25 +28,6 @@ impl Array {
         let selected = self.resolve(&state, selection)?;
         self.check_packed(state.metadata.data_type(), &selected, out.len())?;
         self.job(&state, &selected)?.read_packed(out, false)
-    }
-
-    /// Reads a selection of any size in blocks of at most about `max_bytes`, whose elements follow on from
-    /// each other in C order.
-    ///
-    /// # Errors
-    /// If the selection doesn't fit the array. Each block may fail as [`read_raw`](Self::read_raw) does.
-    pub fn read_raw_blocks(
-        &self,
-        selection: impl Into<Selection>,
-        max_bytes: usize,
-    ) -> Result<impl Iterator<Item = Result<Values>> + Send + 'static> {
-        let (array, state) = (self.clone(), self.state());
-        let selected = self.resolve(&state, selection)?;
-        let extent = selected.extent();
-        let chunk = self.stored(&state)?.chunks().max_chunk_shape();
-        let block = block_shape(&extent, &chunk, item_bytes(state.metadata.data_type()), max_bytes);
-        let places = tiles(extent.iter().map(|&len| 0..len).collect(), block);
-        Ok(places.map(move |places| array.read_selected(&state, &selected.at_places(&places))))
     }
 
     /// Writes elements of any type from bytes.
@@ -77,6 +55,11 @@ impl Array {
     }
 
     pub(crate) fn read_selected(&self, state: &State, selected: &Selected) -> Result<Values> {
+        self.read_limited(state, selected, usize::MAX)
+    }
+
+    /// Strings of over `most` bytes in all are [`Error::OutOfMemory`].
+    pub(super) fn read_limited(&self, state: &State, selected: &Selected, most: usize) -> Result<Values> {
         let (job, data_type) = (self.job(state, selected)?, state.metadata.data_type().clone());
         let (bytes, spans) = match data_type.size() {
             Some(size) => {
@@ -86,7 +69,7 @@ impl Array {
             }
             None => {
                 let mut spans = self.allocate(selected, size_of::<[usize; 2]>(), zeroed)?;
-                (job.read_variable(&mut spans)?, spans)
+                (job.read_variable(&mut spans, most)?, spans)
             }
         };
         Ok(Values { shape: selected.shape(), data_type, bytes, spans })
@@ -180,24 +163,4 @@ impl Array {
             text::count(count as u64)
         )))
     }
-}
-
-/// Blocks of whole chunks decode each chunk once. Past that, a larger block only delays the first values.
-fn block_shape(extent: &[u64], chunk: &[u64], item_bytes: usize, max_bytes: usize) -> Vec<u64> {
-    const AMPLE_BYTES: usize = 32 << 20;
-    let mut sides = extent.iter().zip(chunk).skip_while(|&(&whole, &edge)| whole.min(edge) <= 1);
-    let layer = sides.next().map_or(1, |(&whole, &edge)| whole.min(edge));
-    let layer = sides.fold(layer, |count, (&whole, _)| count.saturating_mul(whole));
-    let count = layer.max((AMPLE_BYTES / item_bytes) as u64).min((max_bytes / item_bytes) as u64);
-    let mut block = tile_shape(extent, count);
-    for ((side, &edge), &whole) in block.iter_mut().zip(chunk).zip(extent) {
-        if (edge..whole).contains(side) {
-            *side -= *side % edge;
-        }
-    }
-    block
-}
-
-pub(crate) fn item_bytes(data_type: &DataType) -> usize {
-    data_type.size().unwrap_or(GUESSED_ITEM_BYTES)
 }

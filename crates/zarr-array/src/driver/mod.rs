@@ -13,6 +13,7 @@ pub use shard_writer::ShardWriter;
 pub use stored_array::{StoredArray, for_each_index};
 
 use crate::store::Store;
+pub use crate::system::{PromptFrees, open_file_limit};
 pub use crate::workers::{ComputePermit, EncodedChunks, Pipeline, Semaphore, Worker, Workspace, lock};
 
 impl Pipeline {

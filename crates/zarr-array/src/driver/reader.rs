@@ -1,11 +1,12 @@
 //! Fetching boxes of chunks, with few requests and bounded memory.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use zarr_codecs::{ShardIndex, Sharding};
 
-use super::{EncodedChunks, StoredArray, for_each_index, lock};
+use super::{EncodedChunks, StoredArray, for_each_index, lock, open_file_limit};
 use crate::store::{ByteRange, ObjectReader, StoreErrorKind};
 use crate::{Error, Result};
 
@@ -16,6 +17,31 @@ const RETRIES: u32 = 8;
 struct Shard<'a> {
     reader: Box<dyn ObjectReader + 'a>,
     index: ShardIndex,
+    _file: Option<OpenFile>,
+}
+
+/// Counts a local shard that is open, among all the readers of the process.
+struct OpenFile;
+
+static OPEN_FILES: AtomicUsize = AtomicUsize::new(0);
+
+impl OpenFile {
+    fn count() -> Self {
+        OPEN_FILES.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+
+    /// Whether shards have their quarter of the files that the process may open.
+    fn are_many() -> bool {
+        static MOST: LazyLock<usize> = LazyLock::new(|| open_file_limit() / 4);
+        OPEN_FILES.load(Ordering::Relaxed) >= *MOST
+    }
+}
+
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        OPEN_FILES.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 /// Empty until its first user has fetched the index, which the others wait for. Then `None` if absent.
@@ -31,7 +57,7 @@ pub struct ChunkReader<'a> {
 }
 
 impl<'a> ChunkReader<'a> {
-    /// The most indexes kept. Each may hold a file open.
+    /// The most indexes kept. Each may hold a file open, so fewer are kept while the process has many open.
     pub const MAX_SHARDS: usize = 128;
 
     /// A reader that keeps up to 16 MiB of shard indexes.
@@ -177,10 +203,13 @@ impl<'a> ChunkReader<'a> {
     fn shard(&self, sharding: &Sharding, object: &[u64], shape: &[u64]) -> Result<Option<Arc<Shard<'a>>>> {
         let mut shards = lock(&self.shards);
         let known = shards.iter().rposition(|(at, _)| at == object).map(|at| shards.remove(at));
-        let (at, entry) = known.unwrap_or_else(|| (object.to_vec(), Entry::default()));
-        if shards.len() == self.capacity {
+        let is_local = self.stored.store().profile().requests == 0;
+        while known.is_none()
+            && (shards.len() >= self.capacity || !shards.is_empty() && is_local && OpenFile::are_many())
+        {
             shards.remove(0);
         }
+        let (at, entry) = known.unwrap_or_else(|| (object.to_vec(), Entry::default()));
         shards.push((at, entry.clone()));
         drop(shards);
 
@@ -193,7 +222,9 @@ impl<'a> ChunkReader<'a> {
         let reader = self.stored.store().reader(&self.stored.key(object))?;
         let index = reader.read(range, &mut bytes)?.map(|size| sharding.decode_index(&bytes, shape, size));
         let index = index.transpose().map_err(|cause| Error::Codec { place: self.place(object), cause })?;
-        Ok(entry.insert(index.map(|index| Arc::new(Shard { reader, index }))).clone())
+        let shard =
+            index.map(|index| Arc::new(Shard { reader, index, _file: is_local.then(OpenFile::count) }));
+        Ok(entry.insert(shard).clone())
     }
 
     fn place(&self, object: &[u64]) -> String {

@@ -1,6 +1,7 @@
 //! Moving selected elements between memory and chunks, on the driver's pipeline.
 
 mod blank;
+mod budget;
 mod mapping;
 mod plain;
 mod read;
@@ -13,6 +14,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use zarr_meta::{ChunkCoord, ChunkGrid, Region};
 
+use self::budget::Budget;
+pub(crate) use self::budget::least_memory;
 pub(crate) use self::mapping::Mapping;
 pub(crate) use self::stored::Candidates;
 use crate::driver::{Pipeline, StoredArray, Worker, Workspace};
@@ -52,8 +55,10 @@ pub(crate) struct Job<'a> {
     hook: Option<&'a Hook>,
     done: AtomicU64,
     batch_chunks: u64,
+    threads: usize,
     workers: usize,
     is_local: bool,
+    budget: Option<Budget>,
 }
 
 impl<'a> Job<'a> {
@@ -66,7 +71,8 @@ impl<'a> Job<'a> {
         let batch_chunks = (if is_local { LOCAL_BATCH } else { REMOTE_BATCH } / chunk).clamp(1, BATCH_CHUNKS);
         let threads = Pipeline::default_threads().min((COMPUTING_BYTES / chunk).max(1) as usize);
         let workers = threads + requests.min((WAITING_BYTES / (chunk * batch_chunks)) as usize);
-        Self { stored, selected, hook, done: AtomicU64::new(0), batch_chunks, workers, is_local }
+        let done = AtomicU64::new(0);
+        Self { stored, selected, hook, done, batch_chunks, threads, workers, is_local, budget: None }
     }
 
     /// Runs `work` on each item, in parallel if there are several.
@@ -77,10 +83,15 @@ impl<'a> Job<'a> {
     ) -> Result<()> {
         let mut items = items.fuse();
         let (first, second) = (items.next(), items.next());
-        with_pipeline(self.workers, |pipeline| match second {
+        let run = |pipeline: &Pipeline| match second {
             None => pipeline.run(first.into_iter(), work),
             Some(_) => pipeline.run(first.into_iter().chain(second).chain(items), work),
-        })
+        };
+        // Buffers that are kept for later would count against a limit.
+        match self.budget {
+            Some(_) => run(&Pipeline::new(self.threads, self.workers)),
+            None => with_pipeline(self.workers, run),
+        }
     }
 
     /// The smallest box of chunks that holds all the picked elements of an object, in batches.

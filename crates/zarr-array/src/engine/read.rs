@@ -10,7 +10,8 @@ use zarr_codecs::strided::SharedSlice;
 use zarr_meta::Region;
 
 use super::{Chunks, Job, Mapping};
-use crate::driver::{ChunkReader, Worker, Workspace, for_each_index, lock};
+use crate::driver::{ChunkReader, EncodedChunks, Worker, Workspace, for_each_index, lock};
+use crate::store::StoreErrorKind;
 use crate::{Error, Result};
 
 impl Job<'_> {
@@ -22,18 +23,34 @@ impl Job<'_> {
         worker: &mut Worker<'_>,
         mut visit: impl FnMut(&[u64], Option<&[u8]>, &mut Workspace) -> Result<()>,
     ) -> Result<()> {
-        reader.fetch_where(chunks, &|chunk| self.touches(chunk), &mut worker.input)?;
-        let (encoded, mut next) = (&worker.input, 0..);
-        worker.permit.compute(|workspace| {
+        let touches = |chunk: &[u64]| self.touches(chunk);
+        let mut visit_all = |chunks: &[Range<u64>], encoded: &EncodedChunks, workspace: &mut Workspace| {
+            let mut next = 0..;
             for_each_index(chunks, |chunk| {
                 let encoded = next.next().and_then(|nth| encoded.get(nth));
-                if self.touches(chunk) {
+                if touches(chunk) {
                     visit(chunk, encoded, workspace)?;
                     self.advance(self.stored.chunks(), chunk)?;
                 }
                 Ok(())
             })
-        })
+        };
+        let has_share = self.budget.is_some_and(|budget| budget.waiting_strings.is_some());
+        match reader.fetch_where(chunks, &touches, &mut worker.input) {
+            Ok(()) => worker.permit.compute(|workspace| visit_all(chunks, &worker.input, workspace)),
+            // Strings that pass a worker's share are fetched with the only permit in hand, so one chunk at a time.
+            Err(Error::Store(error)) if has_share && error.kind() == StoreErrorKind::TooLarge => {
+                worker.permit.compute(|workspace| {
+                    let (reader, mut encoded) = (ChunkReader::new(self.stored), EncodedChunks::default());
+                    for_each_index(chunks, |chunk| {
+                        let chunk = Vec::from_iter(chunk.iter().map(|&index| index..index + 1));
+                        reader.fetch_where(&chunk, &touches, &mut encoded)?;
+                        visit_all(&chunk, &encoded, workspace)
+                    })
+                })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// The elements that a chunk is stored with.
@@ -66,7 +83,7 @@ impl Job<'_> {
                 self.advance(self.stored.chunks(), &chunk)
             });
         }
-        let reader = ChunkReader::new(self.stored);
+        let reader = self.reader();
         self.run(self.all_batches(), |chunks, worker| {
             self.visit_batch(&reader, &chunks, worker, |chunk, encoded, workspace| {
                 let mapping = mapping(chunk);
@@ -90,9 +107,9 @@ impl Job<'_> {
     }
 
     /// Returns the content of elements of any length, and sets `spans` to where each starts and ends in it.
-    pub(crate) fn read_variable(&self, spans: &mut [[usize; 2]]) -> Result<Vec<u8>> {
-        let (chain, extent, reader) =
-            (self.stored.chain(), self.selected.extent(), ChunkReader::new(self.stored));
+    /// Content of over `most` bytes is [`Error::OutOfMemory`].
+    pub(crate) fn read_variable(&self, spans: &mut [[usize; 2]], most: usize) -> Result<Vec<u8>> {
+        let (chain, extent, reader) = (self.stored.chain(), self.selected.extent(), self.reader());
         let mut content = chain.value(chain.fill(), &[]).to_vec();
         spans.fill([0, content.len()]);
         let result = Mutex::new((&mut content, spans));
@@ -108,7 +125,10 @@ impl Job<'_> {
                     for (span, handle) in spans[place..place + count].iter_mut().zip(handles) {
                         let (start, value) = (content.len(), chain.value(handle, heap));
                         // Only the chunks tell how long the result is.
-                        if lacking.is_some() || content.try_reserve(value.len()).is_err() {
+                        if lacking.is_some()
+                            || start + value.len() > most
+                            || content.try_reserve(value.len()).is_err()
+                        {
                             lacking.get_or_insert(start as u128 + value.len() as u128);
                             return;
                         }

@@ -6,9 +6,9 @@ use zarr_meta::{ChunkGrid, ElementCoord, Region};
 
 use super::digest::digests;
 use super::{Difference, tolerance};
-use crate::array::{State, item_bytes};
-use crate::engine::{Candidates, tile_shape};
-use crate::{Array, Error, Result, Selected};
+use crate::array::{Blocks, State, item_bytes};
+use crate::engine::tile_shape;
+use crate::{Array, Error, Result, Selected, Values};
 
 /// Below one stored object in so many, reading whole blocks would mostly compare fill with fill.
 const SPARSE: u128 = 16;
@@ -17,7 +17,7 @@ const AMPLE_BYTES: u64 = 32 << 20;
 
 pub(super) fn first_difference(
     arrays: &[Array; 2],
-    max_bytes: u64,
+    max_mem: u64,
     rtol: Option<f64>,
 ) -> Result<Option<Difference>> {
     let states = arrays.each_ref().map(Array::state);
@@ -30,16 +30,19 @@ pub(super) fn first_difference(
         return Ok(Some(Difference::DataType([a.data_type().clone(), b.data_type().clone()])));
     }
     let (shape, size) = (a.shape(), item_bytes(a.data_type()).max(item_bytes(b.data_type())) as u64);
-    let (budget, whole) = ((max_bytes / 2 / size).max(1), Region::whole(shape));
+    // Each side has half of the limit, for a block of its values and for its workers. Strings leave more to those.
+    let (half, least) = (max_mem / 2, arrays.iter().map(Array::least_memory).max().unwrap_or(0));
+    let share = if a.data_type().size().is_some() { half / 4 * 3 } else { half / 4 };
+    let block_bytes = half.saturating_sub(least).min(share).max(half / 8);
+    let (budget, whole) = ((block_bytes / size).max(1), Region::whole(shape));
     let selected = Selected::of_region(&whole);
+    let arrays = arrays.each_ref().map(|array| array.with_worker_memory(half));
     let jobs = [arrays[0].job(&states[0], &selected)?, arrays[1].job(&states[1], &selected)?];
     let candidates = [jobs[0].candidates()?, jobs[1].candidates()?];
 
-    let is_sparse = |side: usize| match &candidates[side] {
-        Candidates::Listed(found) => {
-            (found.len() / shape.len()) as u128 * SPARSE < jobs[side].stored.objects().chunk_count()
-        }
-        Candidates::All => false,
+    let is_sparse = |side: usize| {
+        let stored = candidates[side].count(shape.len());
+        stored.is_some_and(|stored| stored * SPARSE < jobs[side].stored.objects().chunk_count())
     };
     let is_mostly_fill = a.fill_value() == b.fill_value()
         && whole.element_count() > budget.into()
@@ -49,13 +52,28 @@ pub(super) fn first_difference(
     let grid = ChunkGrid::regular(shape, &block.clone().unwrap_or_else(|| tile_shape(shape, budget)));
     let grid = grid.map_err(|cause| Error::metadata(arrays[0].place(), cause))?;
 
-    let mut blocks: Box<dyn Iterator<Item = _>> = match block {
+    let blocks: Box<dyn Iterator<Item = _>> = match block {
         Some(_) => Box::new(grid.chunks_in(&whole)),
         None if a.data_type() != b.data_type() => Box::new(grid.chunks_in(&whole)),
         None => Box::new(digests(&jobs, &candidates, &grid, a.fill_value().as_bytes())?.into_iter()),
     };
-    let differing = |block| differ_in(arrays, &states, &grid.chunk_region(&block)?, rtol).transpose();
-    blocks.find_map(differing).transpose()
+    let held = match a.data_type().size() {
+        Some(_) => grid.max_chunk_shape().iter().product::<u64>() * size,
+        None => block_bytes,
+    };
+    let arrays = arrays.each_ref().map(|array| array.with_worker_memory(half.saturating_sub(held)));
+    let mut parts = Blocks::new(block_bytes.try_into().unwrap_or(usize::MAX));
+    for region in blocks.filter_map(|block| grid.chunk_region(&block)) {
+        parts.add(std::iter::once(region.to_vec()));
+        while let Some(part) = parts.next(|part, most| read_both(&arrays, &states, part.clone().into(), most))
+        {
+            let (region, values) = part?;
+            if let Some(difference) = differ_in(&region, &values, rtol) {
+                return Ok(Some(difference));
+            }
+        }
+    }
+    Ok(None)
 }
 
 /// A block of at most `budget` elements with which no chunk of either side is decoded more than a few times.
@@ -83,22 +101,26 @@ fn lcm(a: u64, b: u64) -> u64 {
     (a / divisor).saturating_mul(b)
 }
 
-fn differ_in(
+/// The values of a box on both sides; `None` if those of either are strings of over `most` bytes.
+fn read_both(
     arrays: &[Array; 2],
     states: &[Arc<State>; 2],
-    region: &Region,
-    rtol: Option<f64>,
-) -> Result<Option<Difference>> {
-    let selected = Selected::of_region(region);
-    let (a, b) =
-        (arrays[0].read_selected(&states[0], &selected)?, arrays[1].read_selected(&states[1], &selected)?);
+    region: Region,
+    most: usize,
+) -> Result<Option<(Region, [Values; 2])>> {
+    let selected = Selected::of_region(&region);
+    let Some(a) = arrays[0].read_at_most(&states[0], &selected, most)? else { return Ok(None) };
+    Ok(arrays[1].read_at_most(&states[1], &selected, most)?.map(|b| (region, [a, b])))
+}
+
+fn differ_in(region: &Region, [a, b]: &[Values; 2], rtol: Option<f64>) -> Option<Difference> {
     if a.as_packed().is_some_and(|packed| Some(packed) == b.as_packed()) {
-        return Ok(None);
+        return None;
     }
     let is_close =
         |first, second| rtol.is_some_and(|rtol| tolerance::is_close(first, second, a.data_type(), rtol));
     let found = (0..).zip(a.iter().zip(b.iter())).find(|&(_, (a, b))| a != b && !is_close(a, b));
-    Ok(found.map(|(mut nth, (first, second)): (u64, _)| {
+    found.map(|(mut nth, (first, second)): (u64, _)| {
         let mut at: ElementCoord = region.start();
         for (index, side) in at.iter_mut().zip(region.shape()).rev() {
             (*index, nth) = (*index + nth % side, nth / side);
@@ -109,5 +131,5 @@ fn differ_in(
             tolerance::widened([first, second], a.data_type())
         };
         Difference::Value { at, data_type, values }
-    }))
+    })
 }

@@ -5,7 +5,7 @@ use std::sync::Mutex;
 use zarr_meta::{ChunkCoord, Region};
 
 use super::{Finding, Reporter};
-use crate::driver::{ChunkReader, lock};
+use crate::driver::lock;
 use crate::store::StoreErrorKind;
 use crate::{Array, Error, Result, Selected};
 
@@ -51,7 +51,7 @@ pub(super) fn check(array: &Array, report: &mut Reporter<'_>) -> Result<()> {
             return Ok(());
         }
     };
-    let (candidates, reader) = (job.candidates()?, ChunkReader::new(job.stored));
+    let (candidates, reader) = (job.candidates()?, job.reader());
     let faults = Mutex::new(Faults { report, pending: Vec::new(), failed_requests: 0 });
     let outcome = job.run(job.objects(&candidates), |object, worker| {
         let (mut chunks, mut bytes) = (0, 0);

@@ -10,7 +10,7 @@ use std::sync::Mutex;
 
 use zarr_meta::{ChunkCoord, ChunkGrid, Region};
 
-use crate::driver::{ChunkReader, lock};
+use crate::driver::lock;
 use crate::engine::{Candidates, Job, Mapping};
 use crate::{Result, Selected};
 
@@ -37,8 +37,7 @@ fn sums(
     fill: &[u8],
     key: u64,
 ) -> Result<BTreeMap<ChunkCoord, u64>> {
-    let (chain, reader, sums) =
-        (job.stored.chain(), ChunkReader::new(job.stored), Mutex::new(BTreeMap::new()));
+    let (chain, reader, sums) = (job.stored.chain(), job.reader(), Mutex::new(BTreeMap::new()));
     let (size, own_fill) = (chain.item_size(), chain.value(chain.fill(), &[]));
     let candidates = if own_fill == fill { candidates } else { &Candidates::All };
     job.run(job.objects(candidates).flat_map(|object| job.batches(&object)), |chunks, worker| {

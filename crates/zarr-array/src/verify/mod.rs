@@ -15,6 +15,7 @@ use std::sync::Arc;
 use zarr_meta::{DataType, ElementCoord, FillValue, json, text};
 
 use crate::documents::Census;
+use crate::driver::PromptFrees;
 use crate::engine::Hook;
 use crate::{Array, Error, Node, Progress, Result};
 
@@ -42,6 +43,11 @@ pub struct Verifier {
     hook: Option<Arc<Hook>>,
     warn: Option<Arc<Warn>>,
 }
+
+/// Memory that a process has beside any limit, and that small needs are left to.
+const ALLOWANCE: u64 = 8 << 20;
+/// What a node takes beside its metadata: its handle, its codecs, and what a listing has shown of it.
+const NODE_BYTES: u64 = 1536;
 
 type Warn = dyn Fn(&str) + Send + Sync;
 
@@ -107,9 +113,16 @@ pub enum Difference {
 struct Reporter<'a> {
     tally: Report,
     found: &'a mut (dyn FnMut(Finding) + Send),
+    /// The memory of the nodes that are being checked.
+    metadata_bytes: u64,
+    has_passed_limit: bool,
 }
 
-impl Reporter<'_> {
+impl<'a> Reporter<'a> {
+    fn new(found: &'a mut (dyn FnMut(Finding) + Send)) -> Self {
+        Self { tally: Report::default(), found, metadata_bytes: 0, has_passed_limit: false }
+    }
+
     fn add(&mut self, finding: Finding) {
         self.tally.findings += 1;
         (self.found)(finding);
@@ -129,12 +142,13 @@ impl Default for Verifier {
 }
 
 impl Verifier {
-    /// A verifier that compares within 256 MiB.
+    /// A verifier that works within 256 MiB.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// The most values to hold for a comparison, in bytes. The chunks being decoded come on top.
+    /// The most memory to hold, in bytes: metadata, values, and the chunks on their way. One chunk of each side is
+    /// held in any case, and a [warning](Self::warnings) says so if that is more.
     pub fn max_mem(self, bytes: u64) -> Self {
         Self { max_bytes: bytes, ..self }
     }
@@ -168,7 +182,25 @@ impl Verifier {
         let unaccounted = account::unaccounted(root, &census)?;
         unaccounted.errors.into_iter().for_each(|error| report.add(Finding::Unreadable(error)));
         unaccounted.warnings.iter().for_each(|warning| self.warn(warning));
+        let nodes = census.nodes.values().flatten();
+        report.metadata_bytes += nodes.map(|node| node.memory_bytes() + NODE_BYTES).sum::<u64>();
         Ok(census.into_nodes(root))
+    }
+
+    /// What the limit leaves for reading these arrays. It warns once if that is too little.
+    fn room(&self, arrays: &[Array], report: &mut Reporter<'_>) -> u64 {
+        let metadata = report.metadata_bytes.saturating_sub(ALLOWANCE);
+        let needed = arrays.iter().map(Array::least_memory).fold(metadata, u64::saturating_add);
+        if needed > self.max_bytes.saturating_add(ALLOWANCE)
+            && !std::mem::replace(&mut report.has_passed_limit, true)
+        {
+            self.warn(&format!(
+                "{}: one chunk at a time and the metadata take about {}, which is over the memory limit",
+                arrays[0].place(),
+                text::bytes(needed)
+            ));
+        }
+        self.max_bytes.saturating_sub(metadata).max(self.max_bytes.min(ALLOWANCE))
     }
 
     fn conclude(&self, root: &Node, tally: Report) -> Report {
@@ -186,12 +218,13 @@ impl Verifier {
     /// # Errors
     /// If the hierarchy can't be listed, or the store keeps failing. Damage is a finding, not an error.
     pub fn check(&self, node: &Node, mut found: impl FnMut(Finding) + Send) -> Result<Report> {
-        let mut report = Reporter { tally: Report::default(), found: &mut found };
+        let (_frees, mut report) = (PromptFrees::begin(), Reporter::new(&mut found));
         for (_, node) in self.nodes(node, &mut report)? {
             match node {
                 Ok(Node::Array(array)) => {
                     report.count(&array);
-                    decode::check(&array.with_hook(self.hook.clone()), &mut report)?;
+                    let room = self.room(std::slice::from_ref(&array), &mut report);
+                    decode::check(&array.with_hook(self.hook.clone()).with_worker_memory(room), &mut report)?;
                 }
                 Ok(Node::Group(_)) => {}
                 Err(error) => report.add(Finding::Unreadable(error)),
@@ -215,7 +248,7 @@ impl Verifier {
         second: &Node,
         mut found: impl FnMut(Finding) + Send,
     ) -> Result<Report> {
-        let mut report = Reporter { tally: Report::default(), found: &mut found };
+        let (_frees, mut report) = (PromptFrees::begin(), Reporter::new(&mut found));
         let mut pairs = BTreeMap::<Vec<String>, [Option<Result<Node>>; 2]>::new();
         for (side, root) in [first, second].into_iter().enumerate() {
             for (path, node) in self.nodes(root, &mut report)? {
@@ -254,21 +287,22 @@ impl Verifier {
 
     fn compare_arrays(&self, arrays: [Array; 2], report: &mut Reporter<'_>) -> Result<Option<Difference>> {
         report.count(&arrays[0]);
-        let arrays = arrays.map(|array| array.with_hook(self.hook.clone()));
+        let room = self.room(&arrays, report);
+        let arrays = arrays.map(|array| array.with_hook(self.hook.clone()).with_worker_memory(room));
         if let Some(key) = differing_encoding(&arrays) {
             let [first, second] = arrays.each_ref().map(Array::place);
             self.warn(&format!(
                 "{first} and {second} differ in {key:?}, so equal numbers may not mean the same"
             ));
         }
-        if let Some(codec) = undecoded::same_bytes(&arrays, self.hook.as_deref())? {
+        if let Some(codec) = undecoded::same_bytes(&arrays, self.hook.as_deref(), room)? {
             let place = arrays[0].place();
             self.warn(&format!(
                 "{place} has the unknown codec {codec:?}, so only its stored bytes were compared"
             ));
             return Ok(None);
         }
-        match compare::first_difference(&arrays, self.max_bytes, self.rtol) {
+        match compare::first_difference(&arrays, room, self.rtol) {
             Err(error) if !matches!(error, Error::Cancelled) => {
                 let before = report.tally.findings;
                 arrays.iter().try_for_each(|array| decode::check(array, report))?;

@@ -148,3 +148,54 @@ fn groups_are_compared_member_by_member() {
     assert_eq!(found[..6], expected);
     assert!(found.len() == 8 && found[6].contains("unreadable/c/0") && found[7].contains("unreadable/c/1"));
 }
+
+#[test]
+fn blocks_of_strings_keep_to_their_bytes_and_miss_no_element() {
+    let rng = &mut fastrand::Rng::with_seed(5);
+    let builder = || Array::builder([7, 40], DataType::String);
+    let [a, b] = [builder().chunks([2, 9]), builder().shards([7, 20]).chunks([1, 5])].map(made);
+    // Long ones come in a stretch, and one passes the limit alone.
+    let mut texts =
+        Vec::from_iter((0..280).map(|nth| "x".repeat(rng.usize(..if nth / 70 == 1 { 3000 } else { 9 }))));
+    texts[200] = "y".repeat(30_000);
+    a.write(.., &texts).unwrap();
+    let mut read = Vec::new();
+    for block in a.read_raw_blocks(.., 20_000).unwrap() {
+        let block = block.unwrap().to_vec::<String>().unwrap();
+        assert!(block.len() == 1 || block.concat().len() <= 20_000);
+        read.extend(block);
+    }
+    assert!(read == texts);
+
+    texts[133].push('z');
+    b.write(.., &texts).unwrap();
+    for limit in [100, 40_000, 400_000] {
+        let found = differences(&a, &b, limit);
+        assert!(found.len() == 1 && found[0].starts_with("the values differ at [3, 13]"), "{found:?}");
+    }
+}
+
+#[test]
+fn a_listing_that_is_kept_as_bits_names_the_same_chunks() {
+    let array = made(ints([30, 7, 11]).chunks([1, 1, 2]).codecs([CodecSpec::crc32c()]));
+    count_up(&array);
+    for key in ["c/0/0/0", "c/13/6/5", "c/20/0/1"] {
+        array.store().delete(key).unwrap();
+    }
+    put(array.store(), "c/29/6/5", "damaged");
+    let (findings, tally) = checked(Node::Array(array));
+    assert!(findings.len() == 1 && findings[0].contains("c/29/6/5:"), "{findings:?}");
+    assert_eq!(tally.chunks, 30 * 7 * 6 - 3);
+}
+
+#[test]
+fn a_chunk_that_passes_the_limit_is_checked_with_a_warning() {
+    let array = made(ints([1 << 23]).chunks([1 << 23]));
+    for (limit, is_warned) in [(1 << 20, true), (1 << 28, false)] {
+        let (sender, warnings) = std::sync::mpsc::channel();
+        let verifier =
+            Verifier::new().max_mem(limit).warnings(move |text| sender.send(text.to_owned()).unwrap());
+        assert_eq!(verifier.check(&Node::Array(array.clone()), drop).unwrap().findings, 0);
+        assert_eq!(warnings.try_iter().any(|text| text.contains("over the memory limit")), is_warned);
+    }
+}

@@ -64,7 +64,8 @@ impl Dataset {
         let (documents, other_files) = (census.documents, census.other_files.clone());
         let inventory = Inventory { documents, other_files, ..Inventory::default() };
         let (store, path) = (root.store().clone(), root.path().to_owned());
-        Arc::new(ZarrOrigin { store, path, digests: digests(census), arrays, inventory })
+        let metadata_bytes = census.nodes.values().flatten().map(NodeMetadata::memory_bytes).sum();
+        Arc::new(ZarrOrigin { store, path, digests: digests(census), metadata_bytes, arrays, inventory })
     }
 }
 
@@ -73,6 +74,7 @@ struct ZarrOrigin {
     store: Arc<dyn Store>,
     path: String,
     digests: BTreeMap<String, u64>,
+    metadata_bytes: u64,
     arrays: Vec<ArrayPlace>,
     inventory: Inventory,
 }
@@ -156,6 +158,10 @@ impl Origin for ZarrOrigin {
         let arrays =
             self.arrays.iter().flat_map(|array| [&array.path].into_iter().chain(&array.chunk_folder));
         [&self.path].into_iter().chain(arrays).map(|path| (self.store.clone(), path.clone())).collect()
+    }
+
+    fn metadata_bytes(&self) -> u64 {
+        self.metadata_bytes
     }
 
     fn inventory(&self) -> Inventory {
