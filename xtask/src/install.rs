@@ -1,4 +1,5 @@
-//! The ways to install zgrid, each tried outside the checkout on the job of the README.
+//! The ways to install zgrid, each tried outside the checkout on the job of the README, which turns
+//! netCDF files into Zarr.
 //!
 //! They start from a clone, so they see only what is committed. Each is a release build: to save time, set
 //! `CARGO_PROFILE_RELEASE_OPT_LEVEL=0` and `CARGO_PROFILE_RELEASE_LTO=false`.
@@ -24,6 +25,9 @@ const LIBRARIES: [&str; 9] = [
     "grid-introspect",
 ];
 
+/// The job's source, from a route's folder. The pattern is zgrid's to expand.
+const FILES: &str = "../clone/data/daily/*.nc";
+
 /// Installs into a folder, from the clone beside it.
 type Route = fn(&Path) -> Result;
 
@@ -42,13 +46,22 @@ pub(crate) fn install(chosen: &[&str]) -> Result {
         let (start, home) = (Instant::now(), work.0.join(name));
         std::fs::create_dir(&home)?;
         route(&home)?;
-        let (zgrid, maps) = (home.join("bin/zgrid"), clone(&home).join("data/weather.zarr"));
         let chunks = ["--chunks", "time=-1,lat=6,lon=12"];
-        run(at(&home, &zgrid).arg("rechunk").arg(&maps).arg("series.zarr").args(chunks))?;
-        run(at(&home, &zgrid).arg("verify").arg(&maps).arg("series.zarr"))?;
+        run(at(&home, home.join("bin/zgrid")).args(["rechunk", FILES, "series.zarr"]).args(chunks))?;
+        check(&home, "series.zarr")?;
         eprintln!("{name} passed in {} s", start.elapsed().as_secs());
     }
     Ok(())
+}
+
+/// Has xarray compare what a job wrote with the files that it read.
+fn check(home: &Path, written: &str) -> Result {
+    const CHECK: &str = "
+import sys, xarray
+files, series = xarray.open_mfdataset(sys.argv[1]), xarray.open_zarr(sys.argv[2])
+xarray.testing.assert_equal(series, files)
+assert series.t2m.encoding['chunks'] == (28, 6, 12)";
+    run(python::tool("python")?.current_dir(home).args(["-c", CHECK, FILES, written]))
 }
 
 fn clone(home: &Path) -> PathBuf {
@@ -94,11 +107,10 @@ fn pip_git(home: &Path) -> Result {
 
 fn pip(home: &Path, requirement: impl AsRef<OsStr>) -> Result {
     const JOB: &str = "
-import zgrid
-zgrid.rechunk('../clone/data/weather.zarr', 'python.zarr', {'time': -1, 'lat': 6, 'lon': 12})
-maps, series = (zgrid.open_array(path, 't2m') for path in ('../clone/data/weather.zarr', 'python.zarr'))
-assert series.chunks == (28, 6, 12) and (series[:] == maps[:]).all()";
+import sys, zgrid
+zgrid.rechunk(sys.argv[1], 'python.zarr', {'time': -1, 'lat': 6, 'lon': 12})";
     run(python::tool("python")?.args(["-m", "venv"]).arg(home))?;
     run(at(home, home.join("bin/pip")).args(["install", "--quiet", "--no-compile"]).arg(requirement))?;
-    run(at(home, home.join("bin/python")).args(["-c", JOB]))
+    run(at(home, home.join("bin/python")).args(["-c", JOB, FILES]))?;
+    check(home, "python.zarr")
 }

@@ -3,6 +3,7 @@
 //! - Tools are installed under `target/tools`, and nowhere else.
 //! - Servers listen on loopback, and stop with the task that started them.
 
+mod azurite;
 mod bench;
 mod checks;
 mod compat;
@@ -11,6 +12,7 @@ mod minio;
 mod package;
 mod python;
 mod semver;
+mod server;
 mod shell;
 
 use std::process::ExitCode;
@@ -30,6 +32,7 @@ usage: cargo xtask TASK
   wheel                 build the sdist, and a release wheel from that, in target/wheels
   install [ROUTE]...    install the last commit elsewhere and run a job: cargo-git, crates, wheel, pip-git
   minio -- COMMAND      run a command with an S3 server, whose address is in ZGRID_TEST_S3
+  azurite               run the store tests and whole jobs on Microsoft's emulator of Azure; it needs npm
   bench [SCRIPT] [ARGS] time a release build beside its peers; SCRIPT names another file of bench/
   fixtures              write data/ and tests/fixtures/ again with xarray and zarr-python";
 
@@ -52,6 +55,7 @@ fn main() -> ExitCode {
         ["minio", "--", program, ref rest @ ..] => minio::serve(command(program).args(rest)),
         ["bench", ref rest @ ..] => bench::bench(rest),
         ["install", ref routes @ ..] => install::install(routes),
+        ["azurite"] => azurite::test(),
         ["wheel"] => package::wheel(),
         ["fixtures"] => python::tool("python").and_then(|mut python| run(python.arg("tests/generate.py"))),
         [name, ref rest @ ..] if let Some((_, step)) = STEPS.iter().find(|(step, _)| *step == name) => {

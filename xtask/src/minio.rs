@@ -4,12 +4,11 @@ use std::fs;
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::process::Command;
+use std::time::Duration;
 
+use crate::server::Server;
 use crate::shell::{Result, Temporary, command, output, run, target};
-
-const START_TIMEOUT: Duration = Duration::from_secs(120);
 
 /// Runs `client` with the server's address in `ZGRID_TEST_S3`. The bucket and the keys are those that
 /// `zgrid_testkit::s3_place` gives to tests.
@@ -20,37 +19,16 @@ pub(crate) fn serve(client: &mut Command) -> Result {
     // MinIO takes each folder that it finds for a bucket.
     fs::create_dir_all(folder.join("data/zgrid"))?;
     let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let log = fs::File::create(folder.join("log"))?;
-    let process = command(program)
+    let mut minio = command(program);
+    minio
         .arg("server")
         .arg(folder.join("data"))
         .args(["--address", &address.to_string(), "--certs-dir"])
         .arg(folder.join("certs"))
         .envs([("MINIO_ROOT_USER", "zgrid-test"), ("MINIO_ROOT_PASSWORD", "zgrid-test-secret")])
-        .envs([("MINIO_UPDATE", "off"), ("MINIO_CALLHOME_ENABLE", "off"), ("MINIO_BROWSER", "off")])
-        .stdin(Stdio::null())
-        .stdout(log.try_clone()?)
-        .stderr(log)
-        .spawn()?;
-    let mut server = Server(process);
-    let start = Instant::now();
-    while !is_ready(address).unwrap_or(false) {
-        if server.0.try_wait()?.is_some() || start.elapsed() > START_TIMEOUT {
-            let log = fs::read_to_string(folder.join("log"))?;
-            return Err(format!("MinIO did not start:\n{log}").into());
-        }
-        std::thread::sleep(Duration::from_millis(100));
-    }
+        .envs([("MINIO_UPDATE", "off"), ("MINIO_CALLHOME_ENABLE", "off"), ("MINIO_BROWSER", "off")]);
+    let _server = Server::start("MinIO", &mut minio, folder, || is_ready(address).unwrap_or(false))?;
     run(client.env("ZGRID_TEST_S3", format!("http://{address}")))
-}
-
-struct Server(Child);
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
-    }
 }
 
 /// The `minio` on the path, or else conda-forge's.

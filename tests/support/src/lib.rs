@@ -5,9 +5,12 @@
 //! - A helper that can't do its job panics: it runs only in tests.
 
 mod faulty;
+mod google;
 mod outside;
+mod places;
 mod server;
 
 pub use faulty::{Call, Counts, FaultyStore, Op};
 pub use outside::{FieldStores, S3Place, cases, field_stores, s3_place, skip};
+pub use places::CloudPlace;
 pub use server::{Mishap, Request, Response, Server};

@@ -2,6 +2,7 @@
 
 mod accounting;
 mod check;
+mod clouds;
 mod consolidated;
 #[cfg(target_os = "linux")]
 mod damage;

@@ -1,13 +1,29 @@
 //! What a cloud's client is built from, once options, variables and profile have been read.
 
+use object_store::ClientOptions;
 use url::Url;
 
 /// Keys by object_store's own names, with their values.
+#[derive(Clone, PartialEq)]
 pub(super) struct Config(pub(super) Vec<(String, String)>);
 
 impl Config {
     pub(super) fn get(&self, name: &str) -> Option<&str> {
         self.0.iter().rfind(|(key, _)| key == name).map(|(_, value)| value.as_str())
+    }
+
+    pub(super) fn has_any(&self, names: &[&str]) -> bool {
+        names.iter().any(|name| self.get(name).is_some())
+    }
+
+    pub(super) fn add(&mut self, name: &str, value: Option<&str>) {
+        self.0.extend(value.map(|value| (name.to_owned(), value.to_owned())));
+    }
+
+    /// Adds the keys that are about connections, such as a proxy, to `options`.
+    pub(super) fn client_options(&self, options: ClientOptions) -> ClientOptions {
+        let known = self.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
+        known.fold(options, |options, (key, value)| options.with_config(key, value))
     }
 
     pub(super) fn is_on(&self, name: &str) -> bool {

@@ -1,8 +1,8 @@
 //! The stores that URLs name: S3, Google Cloud Storage, Azure Blob Storage and web servers.
 
+mod aws;
 mod config;
 mod encoding;
-mod profile;
 mod settings;
 mod transport;
 mod uploads;
@@ -11,13 +11,14 @@ mod web;
 use std::sync::{Arc, LazyLock};
 
 use futures::FutureExt;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::AmazonS3Builder;
 use object_store::azure::{AzureConfigKey, MicrosoftAzureBuilder};
 use object_store::client::HttpConnector;
 use object_store::gcp::{GoogleCloudStorageBuilder, GoogleConfigKey};
 use object_store::{ClientOptions, RetryConfig};
 use url::Url;
 
+use self::aws::Credentials;
 use self::config::Config;
 pub(super) use self::settings::Settings;
 use self::settings::{base_client_options, canonical, is_plain_name};
@@ -59,12 +60,14 @@ pub(super) fn bucket(
         return Err(StoreError::new(StoreErrorKind::Invalid, format!("{scheme}://…"), message));
     }
     let shown = join_key(&format!("{scheme}://{bucket}"), path);
-    let config = match cloud {
-        Cloud::S3 => settings.config::<AmazonS3ConfigKey>("aws_"),
-        Cloud::Google => settings.config::<GoogleConfigKey>("google_"),
-        Cloud::Azure => settings.config::<AzureConfigKey>("azure_"),
+    let configured = |config| (config, Credentials::Configured);
+    let found = match cloud {
+        Cloud::S3 => settings.s3_config(),
+        Cloud::Google => settings.config::<GoogleConfigKey>("google_").map(configured),
+        Cloud::Azure => settings.config::<AzureConfigKey>("azure_").map(configured),
     };
-    let config = config.map_err(|failure| StoreError::new(failure.kind, &shown, failure.message))?;
+    let (config, credentials) =
+        found.map_err(|failure| StoreError::new(failure.kind, &shown, failure.message))?;
     let account =
         account.and_then(|host| host.split('.').next()).or(config.get("azure_storage_account_name"));
     let server = match (config.endpoint(), cloud) {
@@ -79,7 +82,7 @@ pub(super) fn bucket(
     Ok(Arc::new(RemoteStore::cloud(
         site,
         path,
-        Arc::new(move || connect(cloud, &bucket, &config, patience)),
+        Arc::new(move || connect(cloud, &bucket, &config, &credentials, patience)),
     )?))
 }
 
@@ -87,7 +90,13 @@ fn is_amazon(endpoint: &Url) -> bool {
     endpoint.host_str().is_some_and(|host| host.ends_with(".amazonaws.com"))
 }
 
-fn connect(cloud: Cloud, bucket: &str, config: &Config, patience: Patience) -> Result<Client, Failure> {
+fn connect(
+    cloud: Cloud,
+    bucket: &str,
+    config: &Config,
+    credentials: &Credentials,
+    patience: Patience,
+) -> Result<Client, Failure> {
     // Whoever writes `http://` in an endpoint has allowed it.
     let options =
         base_client_options().with_allow_http(config.endpoint().is_some_and(|url| url.scheme() == "http"));
@@ -106,7 +115,12 @@ fn connect(cloud: Cloud, bucket: &str, config: &Config, patience: Patience) -> R
     }
     Ok(match cloud {
         Cloud::S3 => {
-            let bucket = configured!(AmazonS3Builder).with_bucket_name(bucket).build()?;
+            let mut builder = configured!(AmazonS3Builder).with_bucket_name(bucket);
+            let options = config.client_options(options);
+            if let Some(provider) = credentials.provider(config, &options, patience) {
+                builder = builder.with_credentials(provider);
+            }
+            let bucket = builder.build()?;
             let abort_uploads = abort_uploads(bucket.clone(), config, options, patience);
             Client { objects: Arc::new(bucket), abort_uploads }
         }
@@ -131,8 +145,6 @@ fn abort_uploads(
     if config.is_on("aws_skip_signature") {
         return None;
     }
-    let known = config.0.iter().filter_map(|(name, value)| Some((name.parse().ok()?, value)));
-    let options = known.fold(options, |options, (key, value)| options.with_config(key, value));
     let lists_by_prefix = config.endpoint().is_none_or(|url| is_amazon(&url));
     // Made on first use, since it loads the root certificates again.
     let client = LazyLock::new(move || Connector(patience).connect(&options).map_err(Failure::from));

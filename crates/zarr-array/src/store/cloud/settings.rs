@@ -11,6 +11,7 @@ use percent_encoding::percent_decode_str;
 use url::Url;
 use zarr_meta::text;
 
+use super::aws::Credentials;
 use super::config::{Config, boolean, is_credential, is_endpoint};
 use crate::store::StoreOptions;
 use crate::store::remote::{Failure, Site};
@@ -119,11 +120,17 @@ impl Settings {
 
     /// For a web server.
     pub(super) fn client_options(&self) -> ClientOptions {
-        let known = self
-            .passed_on
-            .iter()
-            .filter_map(|(name, value)| Some((name.parse::<ClientConfigKey>().ok()?, value)));
-        known.fold(base_client_options(), |options, (key, value)| options.with_config(key, value))
+        Config(self.passed_on.clone()).client_options(base_client_options())
+    }
+
+    /// For S3, with what the AWS profile adds.
+    pub(super) fn s3_config(&self) -> Result<(Config, Credentials), Failure> {
+        let mut config = self.config::<AmazonS3ConfigKey>("aws_")?;
+        let names_metadata = self.passed_on.iter().any(|(name, value)| {
+            matches!(name.parse(), Ok(AmazonS3ConfigKey::MetadataEndpoint)) && !value.is_empty()
+        });
+        let credentials = Credentials::find(&mut config, self.profile.as_deref(), names_metadata)?;
+        Ok((checked(config)?, credentials))
     }
 
     /// For the cloud whose keys are `K` and whose variables start with `prefix`. Later entries win.
@@ -137,24 +144,23 @@ impl Settings {
         options.sort_by_key(|(name, _)| name.starts_with(prefix));
         let options: Vec<_> = options.into_iter().filter_map(|(name, value)| known(name, value)).collect();
         // An option replaces all variables of its sort. Else one account's key could meet another's token.
-        let (is_s3, profile) = (prefix == "aws_", self.profile.as_deref());
         let replaced = |name: &str| {
             let mut sorts = [is_credential, is_endpoint].into_iter();
             sorts.any(|sort| sort(name) && options.iter().any(|(given, _)| sort(given)))
-                || is_s3 && profile.is_some() && is_credential(name)
+                || prefix == "aws_" && self.profile.is_some() && is_credential(name)
         };
         let variables = std::env::vars_os().filter_map(|(name, value)| {
             let name = name.to_str()?.to_ascii_lowercase();
             let name = if name == "identity_endpoint" { format!("azure_{name}") } else { name };
             known(&name, value.to_str()?).filter(|(known, _)| name.starts_with(prefix) && !replaced(known))
         });
-        let mut config = Config(variables.chain(options.iter().cloned()).collect());
-        if is_s3 {
-            config.0.extend(super::profile::additions(profile, &config)?);
-        }
-        config.0.iter().try_for_each(|(name, value)| check_value(name, value))?;
-        Ok(config)
+        checked(Config(variables.chain(options.iter().cloned()).collect()))
     }
+}
+
+fn checked(config: Config) -> Result<Config, Failure> {
+    config.0.iter().try_for_each(|(name, value)| check_value(name, value))?;
+    Ok(config)
 }
 
 /// object_store panics on a value that can't be part of a URL or a header.

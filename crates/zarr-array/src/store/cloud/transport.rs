@@ -30,18 +30,23 @@ const RETRIES_BEFORE_CONTACT: u32 = 2;
 /// Where the clouds' machines ask for their credentials.
 const CREDENTIAL_PATHS: [&str; 3] = ["/latest/api/token", "/computeMetadata/", "/metadata/identity/"];
 
+pub(super) const NO_CREDENTIALS: &str = "found no credentials; give them in the environment, in \
+    ~/.aws/credentials or as storage options, or set the storage option anon=true for public data";
+
+/// A client that sends each request once.
+pub(super) fn plain_client(options: &ClientOptions) -> object_store::Result<HttpClient> {
+    // ring needs only a C compiler. If the program has chosen a provider already, that one stays.
+    #[allow(deprecated, reason = "it lacks post-quantum key exchange, for which a program installs another")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    ReqwestConnector::default().connect(options)
+}
+
 #[derive(Debug)]
 pub(super) struct Connector(pub(super) Patience);
 
 impl HttpConnector for Connector {
     fn connect(&self, options: &ClientOptions) -> object_store::Result<HttpClient> {
-        // ring needs only a C compiler. If the program has chosen a provider already, that one stays.
-        #[allow(
-            deprecated,
-            reason = "it lacks post-quantum key exchange, for which a program installs another"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
-        let client = ReqwestConnector::default().connect(options)?;
+        let client = plain_client(options)?;
         Ok(HttpClient::new(Transport { client, patience: self.0, has_answered: AtomicBool::new(false) }))
     }
 }
@@ -66,10 +71,7 @@ impl HttpService for Transport {
             if !self.has_answered.load(Ordering::Relaxed) {
                 unanswered += 1;
                 if CREDENTIAL_PATHS.iter().any(|path| request.uri().path().starts_with(path)) {
-                    failure.message =
-                        "found no credentials; give them in the environment, in ~/.aws/credentials \
-                        or as storage options, or set the storage option anon=true for public data"
-                            .to_owned();
+                    failure.message = NO_CREDENTIALS.to_owned();
                 }
                 if unanswered > RETRIES_BEFORE_CONTACT {
                     failure.cause = Cause::Lasting;
@@ -206,7 +208,12 @@ impl Fault {
     fn failure(&self, request: &HttpRequest, status: StatusCode, headers: &HeaderMap) -> Failure {
         let mut message = format!("the server answered {status}");
         if !self.code.is_empty() {
-            let detail: String = self.message.lines().next().unwrap_or_default().chars().take(300).collect();
+            // A renewed token is not among the secrets that the store knows of.
+            let detail = match header(request.headers(), "x-amz-security-token") {
+                Some(token) if token.len() >= 8 => &self.message.replace(token, "***"),
+                _ => &self.message,
+            };
+            let detail: String = detail.lines().next().unwrap_or_default().chars().take(300).collect();
             message +=
                 &format!(" ({})", [&self.code, ": ", &detail].concat().trim_end_matches([':', ' ', '.']));
         }

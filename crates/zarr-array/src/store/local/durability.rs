@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{present, sys, tree};
+use super::{flush, present, sys, tree};
 
 /// Paths remembered between syncs. Past this, only their file systems are.
 const MAX_PATHS: usize = 4096;
@@ -57,8 +57,9 @@ impl Durability {
         }
     }
 
-    pub(super) fn sync_now(&self, path: &Path) -> io::Result<()> {
-        if self.enabled { sys::sync_path(path) } else { Ok(()) }
+    /// Makes sure that a name which the file gets next can't outlive its content.
+    pub(super) fn before_rename(&self, path: &Path) -> io::Result<()> {
+        if self.enabled { flush::before_rename(path) } else { Ok(()) }
     }
 
     pub(super) fn file_written(&self, path: PathBuf, len: u64) -> io::Result<()> {
@@ -142,9 +143,9 @@ impl Pending {
         let folders = self.folders.into_iter().map(PathBuf::from);
         if !sys::CAN_SYNC_VOLUME || (one_by_one && self.volumes.is_empty()) {
             // Flushes that wait together share a journal commit.
-            let all = self.files.into_iter().chain(folders);
-            return tree::waiting_threads(paths / 4)
-                .run(all, |path, _| present(sys::sync_path(&path)).map(drop));
+            let (all, batch) = (self.files.into_iter().chain(folders), flush::Batch::new());
+            tree::waiting_threads(paths / 4).run(all, |path, _| present(batch.add(&path)).map(drop))?;
+            return batch.finish();
         }
         for folder in folders {
             if let Some(found) = present(fs::metadata(&folder))?

@@ -66,6 +66,10 @@ pub(super) fn take(store: &LocalStore, path: PathBuf, mode: LockMode) -> io::Res
 
 impl Drop for LockFile {
     fn drop(&mut self) {
+        // On Windows a handle's own lock stands in the way of another.
+        if cfg!(windows) {
+            let _ = self.file.unlock();
+        }
         let is_last = self.file.try_lock().is_ok();
         if is_last && sys::is_same_file(&self.file, &self.path).unwrap_or(false) {
             let _ = fs::remove_file(&self.path);

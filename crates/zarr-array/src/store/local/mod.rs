@@ -1,6 +1,7 @@
 //! A folder on a local or mounted disk, reached by plain system calls.
 
 mod durability;
+mod flush;
 mod list;
 mod lock;
 mod read;
@@ -277,7 +278,7 @@ impl Store for LocalStore {
     }
 
     fn free_space(&self) -> Option<u64> {
-        self.root.ancestors().find_map(sys::free_space)
+        self.root.ancestors().find_map(|folder| fs4::available_space(folder).ok())
     }
 
     fn profile(&self) -> Profile {
@@ -301,7 +302,7 @@ impl Store for LocalStore {
 
     fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
         let (old, new) = (self.file(from)?, self.file(to)?);
-        let moved = match fs::rename(&old, &new) {
+        let moved = match sys::rename(&old, &new) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
             moved => moved.and_then(|()| self.durability.renamed(&old, &new)),
         };

@@ -7,12 +7,9 @@ pub(super) const CAN_SYNC_VOLUME: bool = cfg!(target_os = "linux");
 
 #[cfg(unix)]
 mod platform {
-    use std::ffi::CString;
     use std::fs::{File, OpenOptions};
     use std::io;
-    use std::mem::MaybeUninit;
     use std::os::fd::{AsRawFd, IntoRawFd};
-    use std::os::unix::ffi::OsStrExt;
     use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
     use std::path::Path;
 
@@ -75,41 +72,24 @@ mod platform {
         Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (open.dev(), open.ino())))
     }
 
-    /// Flushes a file or a folder.
-    pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
-        match File::open(path).and_then(|file| file.sync_all()) {
-            // Some network file systems can't flush a folder, and one above the store may be unreadable.
-            Err(error)
-                if matches!(error.raw_os_error(), Some(libc::EINVAL | libc::ENOTSUP | libc::EACCES))
-                    && path.is_dir() =>
-            {
-                Ok(())
-            }
-            other => other,
-        }
+    pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+        std::fs::rename(from, to)
     }
 
     pub(crate) fn volume_id(metadata: &std::fs::Metadata) -> u64 {
         metadata.dev()
     }
-
-    #[allow(clippy::unnecessary_cast, reason = "the fields' widths differ between platforms")]
-    pub(crate) fn free_space(path: &Path) -> Option<u64> {
-        let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-        let mut stats = MaybeUninit::<libc::statvfs>::uninit();
-        // SAFETY: `path` ends in a NUL, and `stats` is read only after the call reports having filled it.
-        let stats =
-            unsafe { (libc::statvfs(path.as_ptr(), stats.as_mut_ptr()) == 0).then(|| stats.assume_init()) }?;
-        Some((stats.f_bavail as u64).saturating_mul(stats.f_frsize as u64))
-    }
 }
 
 #[cfg(windows)]
 mod platform {
-    use std::fs::{File, OpenOptions};
+    use std::fs::File;
     use std::io;
     use std::os::windows::fs::FileExt;
     use std::path::Path;
+    use std::time::Duration;
+
+    use same_file::Handle;
 
     pub(crate) fn open(path: &Path) -> io::Result<File> {
         // Opening a folder is "access denied" here.
@@ -137,20 +117,39 @@ mod platform {
         Ok(())
     }
 
-    pub(crate) fn is_same_file(_: &File, path: &Path) -> io::Result<bool> {
-        path.try_exists()
+    pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
+        match super::super::present(Handle::from_path(path)) {
+            // A file that has been removed, but is still open somewhere.
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(false),
+            named => Ok(named? == Some(Handle::from_file(file.try_clone()?)?)),
+        }
     }
 
-    pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
-        if path.is_dir() { Ok(()) } else { OpenOptions::new().write(true).open(path)?.sync_all() }
+    /// `std` replaces a file that is open, if its reader allows deletion, as zgrid's do. Python, indexers and virus
+    /// scanners don't, and a folder can't move while anything in it is open. Most soon let go, so this waits.
+    pub(crate) fn rename(from: &Path, to: &Path) -> io::Result<()> {
+        // ERROR_ACCESS_DENIED, ERROR_SHARING_VIOLATION and ERROR_LOCK_VIOLATION.
+        const IN_USE: [i32; 3] = [5, 32, 33];
+        // The waits double up to this, and so take about 8 s in all.
+        const LONGEST_WAIT: Duration = Duration::from_millis(4096);
+        let mut wait = Duration::from_millis(1);
+        loop {
+            match std::fs::rename(from, to) {
+                Err(error) if error.raw_os_error().is_some_and(|code| IN_USE.contains(&code)) => {
+                    if wait > LONGEST_WAIT {
+                        let message = format!("{error}; close any program that has it open");
+                        return Err(io::Error::new(error.kind(), message));
+                    }
+                }
+                outcome => return outcome,
+            }
+            std::thread::sleep(wait);
+            wait *= 2;
+        }
     }
 
     pub(crate) fn volume_id(_: &std::fs::Metadata) -> u64 {
         0
-    }
-
-    pub(crate) fn free_space(_: &Path) -> Option<u64> {
-        None
     }
 }
 

@@ -73,18 +73,18 @@ impl Draft {
         let Some(target) = target else { return store.durability.file_written(path.keep()?, len) };
         if mode == PutMode::Create {
             // A name that outlived its content in a power cut could never be created again.
-            store.durability.sync_now(&path)?;
+            store.durability.before_rename(&path)?;
             rename_to_new(store, path, &target)?;
             return store.durability.entry_changed(&target);
         }
         if store.fence.is_none() {
-            path.persist(&target)?;
+            rename_over(path, &target)?;
         } else if let Err(PathPersistError { error, path }) = rename_to_new(store, path, &target) {
             // What is there may be synced and counted on, so a power cut must not leave less in its place.
-            store.durability.sync_now(&path)?;
+            store.durability.before_rename(&path)?;
             match error.kind() {
                 io::ErrorKind::CrossesDevices => copy_across(store, &path, &target)?,
-                _ => path.persist(&target)?,
+                _ => rename_over(path, &target)?,
             }
         }
         store.durability.file_written(target, len)
@@ -95,6 +95,12 @@ fn draft_names() -> tempfile::Builder<'static, 'static> {
     let mut builder = tempfile::Builder::new();
     builder.prefix(DRAFT_PREFIX).rand_bytes(12);
     builder
+}
+
+/// Gives a draft a name, in place of any file that has it. On Windows, `TempPath::persist` fails if that is open.
+fn rename_over(draft: TempPath, target: &Path) -> io::Result<()> {
+    let draft = draft.keep()?;
+    sys::rename(&draft, target).inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
 /// Gives a draft a name that nothing has yet. Missing folders are made, unless the draft is gone too.
@@ -117,16 +123,16 @@ fn copy_across(store: &LocalStore, draft: &Path, target: &Path) -> io::Result<()
     let folder = target.parent().unwrap_or(&store.root);
     let mut copy = draft_names().make_in(folder, |path| create_file(store, path))?;
     io::copy(&mut File::open(draft)?, &mut copy)?;
-    copy.as_file().sync_all()?;
+    store.durability.before_rename(copy.path())?;
     // This fails if the fence has gone meanwhile.
     fs::remove_file(draft)?;
-    Ok(copy.into_temp_path().persist(target)?)
+    rename_over(copy.into_temp_path(), target)
 }
 
 /// Removes a file or a folder by way of the fence, and so only while that is there. `None` if it is absent.
 pub(super) fn remove_through(fence: &Path, path: &Path) -> io::Result<Option<()>> {
     let bin = draft_names().tempdir_in(fence)?;
-    match fs::rename(path, bin.path().join("removed")) {
+    match sys::rename(path, &bin.path().join("removed")) {
         Ok(()) => tree::remove_folder(bin.path()).map(Some),
         Err(error) if error.kind() == io::ErrorKind::CrossesDevices && path.is_dir() => {
             tree::remove_folder(path).map(Some)

@@ -64,6 +64,13 @@ impl From<object_store::Error> for Failure {
     }
 }
 
+/// For a failure that passes through object_store, and comes out as it went in.
+impl From<Failure> for object_store::Error {
+    fn from(failure: Failure) -> Self {
+        Self::Generic { store: "zgrid", source: Box::new(failure) }
+    }
+}
+
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Self {
         Self::new(Cause::Lasting, error.message()).with_kind(error.kind())
@@ -96,8 +103,8 @@ pub(in crate::store) struct Tries {
 
 impl Tries {
     /// Ten waits from this, doubling up to the longest, outlast an outage of about 25 s.
-    const FIRST_WAIT: Duration = Duration::from_millis(50);
-    const LONGEST_WAIT: Duration = Duration::from_secs(10);
+    pub(in crate::store) const FIRST_WAIT: Duration = Duration::from_millis(50);
+    pub(in crate::store) const LONGEST_WAIT: Duration = Duration::from_secs(10);
 
     pub(in crate::store) fn new(patience: Patience) -> Self {
         Self { patience, first_failure: None, failed: 0 }

@@ -23,6 +23,8 @@ pub(super) use self::failure::{Cause, Failure, Tries, within};
 pub(super) use self::failure::{Patience, chain};
 pub(super) use self::read::{Pinned, Reply, Source};
 pub(super) use self::runtime::PerProcess;
+#[cfg(feature = "cloud")]
+pub(super) use self::runtime::block_on;
 pub(super) use self::site::Site;
 use self::upload::Upload;
 use super::key::{check_key, check_prefix, stem};

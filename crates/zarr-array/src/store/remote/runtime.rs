@@ -57,7 +57,7 @@ impl Drop for Background {
 }
 
 /// Runs `future` to its end on the calling thread, with sockets and timers served by a shared runtime.
-pub(super) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> io::Result<T> {
+pub(in crate::store) fn block_on<T: Send>(future: impl Future<Output = T> + Send) -> io::Result<T> {
     static RUNTIME: PerProcess<Background> = PerProcess::new();
     let Background(_, handle) = RUNTIME.get_or_try_init(|| {
         let workers = thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);

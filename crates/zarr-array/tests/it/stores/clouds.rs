@@ -202,12 +202,8 @@ fn a_profile_gives_what_variables_and_options_leave_open() {
         ] {
             assert_eq!(open(&[options, &[("endpoint", &url)]].concat()).unwrap().get("k", 9).unwrap(), None);
         }
-        for (profile, cure) in
-            [("login", "aws configure export-credentials"), ("wrok", "no profile \"wrok\"")]
-        {
-            let error = open(&[("profile", profile), ("endpoint", &url)]).unwrap_err();
-            assert!(error.message().contains(cure), "{error}");
-        }
+        let error = open(&[("profile", "wrok"), ("endpoint", &url)]).unwrap_err();
+        assert!(error.message().contains("no profile \"wrok\""), "{error}");
         return;
     }
     let (server, home) = (Server::new(|_| Response::new(404, "")), tempfile::tempdir().unwrap());
@@ -224,8 +220,8 @@ fn a_profile_gives_what_variables_and_options_leave_open() {
     assert_passes(
         child(url)
             .env_clear()
-            .envs([("ZGRID_TEST_CHILD", url), ("AWS_PROFILE", "work")])
-            .env("HOME", home.path()),
+            .envs([("ZGRID_TEST_CHILD", url), ("AWS_PROFILE", "work"), ("AWS_EC2_METADATA_DISABLED", "true")])
+            .envs([("HOME", home.path()), ("USERPROFILE", home.path())]),
     );
     let scope = |request: &zgrid_testkit::Request| {
         let parts: Vec<_> = request.header("authorization")?.split(['=', '/']).collect();

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use zarr_array::store::{LocalStore, PutMode, Store, StoreErrorKind, StoreExt};
+use zarr_array::store::{ByteRange, LocalStore, PutMode, Store, StoreErrorKind, StoreExt};
 
 use super::{child, child_input, noise, open};
 
@@ -36,6 +36,29 @@ fn a_killed_writer_leaves_the_old_object_or_the_new() {
     store.discard_unfinished("").unwrap();
     assert_eq!(fs::read_dir(folder.path().join("c")).unwrap().count(), 1);
     assert!(unfinished.finish().is_err());
+}
+
+#[test]
+fn a_file_is_replaced_while_it_is_being_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path());
+    store.put("run/fence", b"", PutMode::Create).unwrap();
+    for writer in [&store, &*store.fenced("run/fence").unwrap()] as [&dyn Store; 2] {
+        writer.put("c/0", b"old bytes", PutMode::Replace).unwrap();
+        let (reader, mut seen) = (store.reader("c/0").unwrap(), Vec::new());
+        reader.read(ByteRange::Span(0..3), &mut seen).unwrap();
+        writer.put("c/0", b"new", PutMode::Replace).unwrap();
+        writer.sync().unwrap();
+        reader.read(ByteRange::Span(3..9), &mut seen).unwrap();
+        assert_eq!((seen, store.get("c/0", 9).unwrap().unwrap()), (b"old bytes".into(), b"new".into()));
+    }
+}
+
+#[test]
+fn a_folder_that_is_not_made_yet_knows_its_free_space() {
+    let folder = tempfile::tempdir().unwrap();
+    let free = LocalStore::new(folder.path().join("not/yet")).free_space().unwrap();
+    assert!((1..1 << 60).contains(&free), "{free}");
 }
 
 #[cfg(unix)]

@@ -5,6 +5,9 @@ mod clouds;
 #[cfg(feature = "cloud")]
 mod http;
 mod local;
+// Their processes are lines for `sh`.
+#[cfg(all(feature = "cloud", unix))]
+mod logins;
 #[cfg(feature = "cloud")]
 mod s3;
 mod suite;

@@ -222,6 +222,70 @@ fn deleting_a_prefix_spares_its_neighbours() {
     on_every_store(deletes_by_prefix);
 }
 
+/// The whole suite, and what only buckets have: uploads in parts, and writes on a condition.
+#[cfg(feature = "cloud")]
+fn passes_in_a_cloud(new_place: fn() -> zgrid_testkit::CloudPlace) {
+    let reads_and_lists = |store: &dyn Store| {
+        fill(store);
+        reads(store);
+        listings(store);
+    };
+    for test in
+        [reads_and_lists, writes, one_creator_wins, deletes_by_prefix, uploads_parts, keeps_conditions]
+    {
+        let place = new_place();
+        let options = place.options.iter().map(|(key, value)| (*key, value.as_str()));
+        let options = Vec::from_iter(options.chain([("part_size", "5MiB")]));
+        test(&*open(&format!("{}/odd %41 #?", place.location), &options).unwrap());
+    }
+}
+
+#[cfg(feature = "cloud")]
+fn uploads_parts(store: &dyn Store) {
+    let bytes = noise((10 << 20) + 5, 3);
+    let tag = store.put_tagged("shard", &bytes, PutMode::Replace).unwrap();
+    let mut abandoned = store.writer("shard", PutMode::Replace).unwrap();
+    abandoned.append(&bytes[1..6 << 20]).unwrap();
+    drop(abandoned);
+    assert!(store.get("shard", u64::MAX).unwrap().unwrap() == bytes);
+    assert_eq!(store.stat("shard").unwrap().unwrap().tag, tag);
+    assert_eq!(store.keys("").unwrap(), ["shard"]);
+}
+
+#[cfg(feature = "cloud")]
+fn keeps_conditions(store: &dyn Store) {
+    let first = store.put_tagged("k", b"first", PutMode::Create).unwrap().unwrap();
+    let mut listed = Vec::new();
+    let mut note = |_: &str, info: zarr_array::store::ObjectInfo| {
+        listed.extend(info.tag);
+        std::ops::ControlFlow::Continue(())
+    };
+    store.list_info("", &mut note).unwrap();
+    assert_eq!(listed, [&*first]);
+    store.put_if_match("k", b"second", &first).unwrap();
+    assert_eq!(store.put_if_match("k", b"late", &first).unwrap_err().kind(), StoreErrorKind::Changed);
+
+    store.put("run/fence", b"", PutMode::Create).unwrap();
+    let fenced = store.fenced("run/fence").unwrap();
+    fenced.put("k", b"third", PutMode::Unpublished).unwrap();
+    store.delete("run/fence").unwrap();
+    assert_eq!(fenced.put("k", b"late", PutMode::Replace).unwrap_err().kind(), StoreErrorKind::Changed);
+    assert_eq!(store.get("k", 9).unwrap().unwrap(), b"third");
+}
+
+#[cfg(feature = "cloud")]
+#[test]
+fn the_suite_passes_on_a_stand_in_for_google() {
+    passes_in_a_cloud(zgrid_testkit::CloudPlace::google);
+}
+
+#[cfg(feature = "cloud")]
+#[test]
+#[ignore = "`cargo xtask azurite` runs it"]
+fn the_suite_passes_on_azurite() {
+    passes_in_a_cloud(zgrid_testkit::CloudPlace::azurite);
+}
+
 #[test]
 fn a_read_only_view_reads_and_refuses() {
     let inner = Arc::new(MemoryStore::new());
