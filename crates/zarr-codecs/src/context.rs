@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::sync::LazyLock;
 
 use crate::Result;
 use crate::error::limit;
@@ -10,6 +11,7 @@ use crate::error::limit;
 /// One thread's codec state and buffers. It starts empty, and serves any chain.
 pub struct Context {
     limit: u64,
+    is_libzstd_only: bool,
     // Both pools are strict stacks, so a buffer plays the same part in every call with one chain and
     // their sizes sum to no more than the chain states. They are apart so that a slice is zeroed only once.
     slices: Vec<Vec<u8>>,
@@ -26,7 +28,16 @@ pub(crate) trait CodecState: Any + Send + Sync + UnwindSafe + RefUnwindSafe {
 
 impl Default for Context {
     fn default() -> Self {
-        Self { limit: 1 << 31, slices: Vec::new(), vectors: Vec::new(), states: Vec::new() }
+        static IS_LIBZSTD_ONLY: LazyLock<bool> = LazyLock::new(|| {
+            std::env::var_os("ZGRID_LIBZSTD_ONLY").is_some_and(|value| !value.is_empty() && value != "0")
+        });
+        Self {
+            limit: 1 << 31,
+            is_libzstd_only: *IS_LIBZSTD_ONLY,
+            slices: Vec::new(),
+            vectors: Vec::new(),
+            states: Vec::new(),
+        }
     }
 }
 
@@ -46,6 +57,17 @@ impl Context {
     /// The cap on one decode of variable-length data.
     pub fn limit(&self) -> u64 {
         self.limit
+    }
+
+    /// Whether all zstd data is written by the zstd library, at exactly the level that was asked for.
+    /// Otherwise numbers may take a faster way to about the same size. The default is `true` only if the
+    /// environment has `ZGRID_LIBZSTD_ONLY=1`.
+    pub fn set_libzstd_only(&mut self, is_only: bool) {
+        self.is_libzstd_only = is_only;
+    }
+
+    pub(crate) fn is_libzstd_only(&self) -> bool {
+        self.is_libzstd_only
     }
 
     /// Bytes held for reuse.

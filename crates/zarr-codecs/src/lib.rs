@@ -43,6 +43,7 @@ mod stages;
 #[doc(hidden)]
 pub mod strided;
 mod unbounded;
+mod vector;
 
 pub use chain::Chain;
 pub use codec::{Codec, EncodedLen};

@@ -1,5 +1,7 @@
 //! Byte and bit shuffles: byte (or bit) 0 of every element, then byte 1, and so on.
 
+use crate::vector::{Vector, riffle};
+
 /// Writes byte `j` of each `size`-byte element of `src` to the plane at `dst[j * stride..]`.
 pub(crate) fn shuffle(size: usize, src: &[u8], dst: &mut [u8], stride: usize) {
     match size {
@@ -83,12 +85,21 @@ fn split<const N: usize>(src: &[u8], dst: &mut [u8], stride: usize) {
     portable_split(elements, dst, stride);
 }
 
+/// Steps of 16 elements, which fill `N` vectors.
 fn portable_split<const N: usize>(elements: &[[u8; N]], dst: &mut [u8], stride: usize) {
-    for (tile, elements) in elements.chunks(TILE).enumerate() {
-        for byte in 0..N {
-            let plane = &mut dst[byte * stride + tile * TILE..][..elements.len()];
-            plane.iter_mut().zip(elements).for_each(|(to, from)| *to = from[byte]);
+    let (steps, rest) = elements.as_chunks::<16>();
+    for (step, elements) in steps.iter().enumerate() {
+        let mut vectors: [Vector; N] = std::array::from_fn(|i| elements.as_flattened().as_chunks().0[i]);
+        // Each round moves one of the four bits of an element's number.
+        for _ in 0..4 {
+            vectors = riffle(vectors, 1);
         }
+        for (byte, vector) in vectors.iter().enumerate() {
+            dst[byte * stride + 16 * step..][..16].copy_from_slice(vector);
+        }
+    }
+    for (at, element) in (16 * steps.len()..).zip(rest) {
+        (0..N).for_each(|byte| dst[byte * stride + at] = element[byte]);
     }
 }
 
@@ -105,7 +116,16 @@ fn join<const N: usize>(planes: [&[u8]; N], dst: &mut [u8]) {
 
 #[inline]
 fn portable_join<const N: usize>(planes: [&[u8]; N], elements: &mut [[u8; N]]) {
-    for (at, element) in elements.iter_mut().enumerate() {
+    let (steps, rest) = elements.as_chunks_mut::<16>();
+    let whole = planes.map(|plane| &plane.as_chunks().0[..steps.len()]);
+    for (step, elements) in steps.iter_mut().enumerate() {
+        let mut vectors: [Vector; N] = std::array::from_fn(|byte| whole[byte][step]);
+        for _ in 0..N.ilog2() {
+            vectors = riffle(vectors, 1);
+        }
+        elements.as_flattened_mut().copy_from_slice(vectors.as_flattened());
+    }
+    for (at, element) in (16 * steps.len()..).zip(rest) {
         *element = std::array::from_fn(|byte| planes[byte][at]);
     }
 }
@@ -234,13 +254,18 @@ mod tests {
     }
 
     #[test]
-    fn the_portable_kernels_match_the_chosen_ones() {
-        let src = random(4 * 1100);
-        let (mut chosen, mut portable, mut back) = (vec![0; 4400], vec![0; 4400], vec![[0; 4]; 1100]);
-        split::<4>(&src, &mut chosen, 1100);
-        portable_split::<4>(src.as_chunks().0, &mut portable, 1100);
-        portable_join::<4>(std::array::from_fn(|byte| &chosen[byte * 1100..]), &mut back);
-        assert_eq!((portable, back.concat()), (chosen, src));
+    fn the_portable_kernels_match_the_definition() {
+        fn check<const N: usize>(count: usize) {
+            let src = random(N * count);
+            let expected: Vec<u8> = (0..src.len()).map(|at| src[at % count * N + at / count]).collect();
+            let (mut planes, mut back) = (vec![0; src.len()], vec![[0; N]; count]);
+            portable_split::<N>(src.as_chunks().0, &mut planes, count);
+            portable_join::<N>(std::array::from_fn(|byte| &expected[byte * count..]), &mut back);
+            assert_eq!((planes, back.concat()), (expected, src), "{count} of {N}");
+        }
+        for count in [0, 15, 16, 17, 100] {
+            [check::<2>, check::<4>, check::<8>, check::<16>].iter().for_each(|check| check(count));
+        }
     }
 
     #[test]

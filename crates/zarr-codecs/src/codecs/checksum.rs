@@ -28,12 +28,8 @@ impl Kind {
     fn of(self, data: &[u8]) -> u32 {
         match self {
             Self::Crc32c => crc32c::crc32c(data),
-            // SAFETY: it reads `data` and nothing else.
-            Self::Crc32 => unsafe { libdeflate_sys::libdeflate_crc32(0, data.as_ptr().cast(), data.len()) },
-            // SAFETY: as above.
-            Self::Adler32 => unsafe {
-                libdeflate_sys::libdeflate_adler32(1, data.as_ptr().cast(), data.len())
-            },
+            Self::Crc32 => libdeflater::crc32(data),
+            Self::Adler32 => libdeflater::adler32(data),
             Self::Fletcher32 => fletcher32(data),
         }
     }

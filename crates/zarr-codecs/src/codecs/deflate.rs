@@ -1,11 +1,11 @@
 //! `gzip` (RFC 1952) and `zlib` (RFC 1950), by libdeflate.
 
-use std::mem::MaybeUninit;
 use std::ptr::NonNull;
 
-use libdeflate_sys::{self as sys, libdeflate_compressor, libdeflate_decompressor};
+use libdeflate_sys::{self as sys, libdeflate_decompressor};
+use libdeflater::{CompressionLvl, Compressor};
 
-use crate::context::{CodecState, out_of_memory, reserve};
+use crate::context::{CodecState, append, out_of_memory};
 use crate::error::{corrupt, limit};
 use crate::input::Input;
 use crate::settings::Settings;
@@ -35,11 +35,10 @@ impl Codec for Deflate {
     }
 
     fn encode(&self, decoded: &[u8], out: &mut Vec<u8>, cx: &mut Context) -> Result<()> {
-        reserve(out, self.encoded_len(decoded.len() as u64).bound())?;
-        let len = cx.state::<State>().compress(*self, decoded, out.spare_capacity_mut())?;
-        let len = len.ok_or_else(|| limit!("deflate passed its own bound on the size"))?;
-        // SAFETY: that many bytes of the spare room were written.
-        unsafe { out.set_len(out.len() + len) };
+        let start = out.len();
+        let room = append(out, self.encoded_len(decoded.len() as u64).bound() as usize)?;
+        let len = cx.state::<State>().compress(*self, decoded, room);
+        out.truncate(start + len.ok_or_else(|| limit!("deflate passed its own bound on the size"))?);
         Ok(())
     }
 
@@ -81,7 +80,8 @@ fn name(is_gzip: bool) -> &'static str {
 #[derive(Default)]
 pub(crate) struct State {
     /// One for each level, as a chain may use several.
-    compressors: [Option<NonNull<libdeflate_compressor>>; 10],
+    compressors: [Option<Compressor>; 10],
+    /// libdeflater's doesn't tell where a stream ended, so it would drop all but the first member of a gzip file.
     decompressor: Option<NonNull<libdeflate_decompressor>>,
 }
 
@@ -92,23 +92,11 @@ unsafe impl Sync for State {}
 
 impl State {
     /// `None` if the result doesn't fit.
-    pub(crate) fn compress(
-        &mut self,
-        settings: Deflate,
-        plain: &[u8],
-        out: &mut [MaybeUninit<u8>],
-    ) -> Result<Option<usize>> {
-        let slot = &mut self.compressors[settings.level as usize];
-        // SAFETY: a function of a plain number.
-        *slot = slot.or_else(|| NonNull::new(unsafe { sys::libdeflate_alloc_compressor(settings.level) }));
-        let context = slot.ok_or_else(|| out_of_memory(COMPRESSOR_BYTES))?.as_ptr();
-        let compress =
-            if settings.is_gzip { sys::libdeflate_gzip_compress } else { sys::libdeflate_zlib_compress };
-        // SAFETY: the context is live and ours, and each pointer goes with its slice's length.
-        let len = unsafe {
-            compress(context, plain.as_ptr().cast(), plain.len(), out.as_mut_ptr().cast(), out.len())
-        };
-        Ok(Some(len).filter(|&len| len > 0))
+    pub(crate) fn compress(&mut self, settings: Deflate, plain: &[u8], out: &mut [u8]) -> Option<usize> {
+        let create = || Compressor::new(CompressionLvl::new(settings.level).expect("it is from 0 to 9"));
+        let compressor = self.compressors[settings.level as usize].get_or_insert_with(create);
+        let compress = if settings.is_gzip { Compressor::gzip_compress } else { Compressor::zlib_compress };
+        compress(compressor, plain, out).ok()
     }
 
     /// `None` if the result doesn't fit.
@@ -156,13 +144,7 @@ impl CodecState for State {
 
 impl Drop for State {
     fn drop(&mut self) {
-        // SAFETY: the contexts are live, and not used again.
-        unsafe {
-            self.compressors
-                .iter()
-                .flatten()
-                .for_each(|context| sys::libdeflate_free_compressor(context.as_ptr()));
-            self.decompressor.inspect(|context| sys::libdeflate_free_decompressor(context.as_ptr()));
-        }
+        // SAFETY: the context is live, and not used again.
+        self.decompressor.inspect(|context| unsafe { sys::libdeflate_free_decompressor(context.as_ptr()) });
     }
 }

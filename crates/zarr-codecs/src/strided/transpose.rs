@@ -3,6 +3,7 @@
 use super::runs;
 use super::walk::{Loop, Walk, each};
 use crate::shape::byte_len;
+use crate::vector::{Vector, riffle};
 
 /// Writes `src`, of `src_shape`, so that axis `i` of `dst` is axis `order[i]` of `src`.
 pub fn transpose(src: &[u8], src_shape: &[u64], order: &[usize], dst: &mut [u8], item_size: usize) {
@@ -46,14 +47,10 @@ unsafe fn matrix(src: *const u8, dst: *mut u8, size: usize, down: Loop, across: 
                 let (src, dst) =
                     (src.add(row * down.src + column * size), dst.add(column * across.dst + row * size));
                 match size {
-                    #[cfg(target_arch = "x86_64")]
-                    1 => sse2::tile::<16>(src, dst, rows, columns),
-                    #[cfg(target_arch = "x86_64")]
-                    2 => sse2::tile::<8>(src, dst, rows, columns),
-                    #[cfg(target_arch = "x86_64")]
-                    4 => sse2::tile::<4>(src, dst, rows, columns),
-                    #[cfg(target_arch = "x86_64")]
-                    8 => sse2::tile::<2>(src, dst, rows, columns),
+                    1 => by_squares::<16>(src, dst, rows, columns),
+                    2 => by_squares::<8>(src, dst, rows, columns),
+                    4 => by_squares::<4>(src, dst, rows, columns),
+                    8 => by_squares::<2>(src, dst, rows, columns),
                     _ => by_items(src, dst, size, rows, columns),
                 }
             }
@@ -70,54 +67,28 @@ unsafe fn by_items(src: *const u8, dst: *mut u8, size: usize, rows: Loop, column
     unsafe { runs::copy(&walk, src, dst) }
 }
 
-/// Every x86-64 processor has SSE2.
-#[cfg(target_arch = "x86_64")]
-mod sse2 {
-    use std::arch::x86_64::*;
-    use std::array;
-
-    use super::{Loop, by_items};
-
-    /// Transposes a tile whose items fit `N` to a vector, in squares of `N`. The last ones overlap.
-    pub(super) unsafe fn tile<const N: usize>(src: *const u8, dst: *mut u8, rows: Loop, columns: Loop) {
-        let size = 16 / N;
-        // SAFETY: every square lies within the caller's tile.
-        unsafe {
-            if rows.count < N || columns.count < N {
-                return by_items(src, dst, size, rows, columns);
-            }
-            let starts = |count: usize| (0..count.div_ceil(N)).map(move |square| (square * N).min(count - N));
-            for column in starts(columns.count) {
-                for row in starts(rows.count) {
-                    let (src, dst) =
-                        (src.add(row * rows.src + column * size), dst.add(column * columns.dst + row * size));
-                    let mut square: [__m128i; N] =
-                        array::from_fn(|i| _mm_loadu_si128(src.add(i * rows.src).cast()));
-                    for _ in 0..N.ilog2() {
-                        square = array::from_fn(|i| {
-                            interleave(size, i % 2 == 0, square[i / 2], square[i / 2 + N / 2])
-                        });
-                    }
-                    for (i, vector) in square.into_iter().enumerate() {
-                        _mm_storeu_si128(dst.add(i * columns.dst).cast(), vector);
-                    }
+/// Transposes a tile whose items fit `N` to a vector, in squares of `N`. The last ones overlap.
+unsafe fn by_squares<const N: usize>(src: *const u8, dst: *mut u8, rows: Loop, columns: Loop) {
+    let size = size_of::<Vector>() / N;
+    // SAFETY: every square lies within the caller's tile.
+    unsafe {
+        if rows.count < N || columns.count < N {
+            return by_items(src, dst, size, rows, columns);
+        }
+        let starts = |count: usize| (0..count.div_ceil(N)).map(move |square| (square * N).min(count - N));
+        for column in starts(columns.count) {
+            for row in starts(rows.count) {
+                let (src, dst) =
+                    (src.add(row * rows.src + column * size), dst.add(column * columns.dst + row * size));
+                let mut square: [Vector; N] =
+                    std::array::from_fn(|i| src.add(i * rows.src).cast::<Vector>().read());
+                for _ in 0..N.ilog2() {
+                    square = riffle(square, size);
+                }
+                for (i, vector) in square.into_iter().enumerate() {
+                    dst.add(i * columns.dst).cast::<Vector>().write(vector);
                 }
             }
-        }
-    }
-
-    #[inline]
-    #[target_feature(enable = "sse2")]
-    fn interleave(size: usize, low: bool, a: __m128i, b: __m128i) -> __m128i {
-        match (size, low) {
-            (1, true) => _mm_unpacklo_epi8(a, b),
-            (1, false) => _mm_unpackhi_epi8(a, b),
-            (2, true) => _mm_unpacklo_epi16(a, b),
-            (2, false) => _mm_unpackhi_epi16(a, b),
-            (4, true) => _mm_unpacklo_epi32(a, b),
-            (4, false) => _mm_unpackhi_epi32(a, b),
-            (_, true) => _mm_unpacklo_epi64(a, b),
-            (_, false) => _mm_unpackhi_epi64(a, b),
         }
     }
 }

@@ -5,8 +5,6 @@
 //!   first below 255. Then a byte completes `ddddd` to a distance less one. If that has all bits set, a
 //!   big-endian `u16` follows that adds to it.
 
-use std::mem::MaybeUninit;
-
 use crate::codecs::matching::{common_prefix, repeat};
 
 const NEAR: usize = 8191;
@@ -54,7 +52,7 @@ pub(super) fn decompress(mut stored: &[u8], out: &mut [u8]) -> Option<()> {
 }
 
 /// `None` if the result doesn't fit.
-pub(super) fn compress(plain: &[u8], out: &mut [MaybeUninit<u8>]) -> Option<usize> {
+pub(super) fn compress(plain: &[u8], out: &mut [u8]) -> Option<usize> {
     let bits = (plain.len().max(256).ilog2() + 2).min(HASH_BITS);
     let (mut table, mut writer) = (vec![0u32; 1 << bits], Writer { out, len: 0 });
     let word = |at: usize| u32::from_le_bytes(plain[at..].first_chunk().copied().unwrap_or_default());
@@ -90,13 +88,13 @@ pub(super) fn compress(plain: &[u8], out: &mut [MaybeUninit<u8>]) -> Option<usiz
 }
 
 struct Writer<'a> {
-    out: &'a mut [MaybeUninit<u8>],
+    out: &'a mut [u8],
     len: usize,
 }
 
 impl Writer<'_> {
     fn put(&mut self, bytes: &[u8]) -> Option<()> {
-        self.out.get_mut(self.len..self.len + bytes.len())?.write_copy_of_slice(bytes);
+        self.out.get_mut(self.len..self.len + bytes.len())?.copy_from_slice(bytes);
         self.len += bytes.len();
         Some(())
     }

@@ -1,15 +1,14 @@
 //! The compressors that blosc runs on each stream.
 
-use std::mem::MaybeUninit;
-
 use super::blosclz;
 use crate::codecs::deflate::{self, Deflate};
 use crate::codecs::lz4;
-use crate::codecs::zstd::{self, Zstd};
+use crate::codecs::zstd::library::{self as zstd, Library};
+use crate::codecs::zstd::planes;
 use crate::context::SLICE_SLACK;
 use crate::error::corrupt;
 use crate::error::left_out;
-use crate::{Codec, Context, Result};
+use crate::{Context, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Compressor {
@@ -56,28 +55,31 @@ impl Compressor {
         }
     }
 
-    /// `None` if the result doesn't fit.
+    /// Compresses a stream that a shuffle left in this many `planes`; `None` if the result doesn't fit.
     pub(crate) fn compress(
         self,
         level: u8,
         plain: &[u8],
-        out: &mut [MaybeUninit<u8>],
+        planes: usize,
+        out: &mut [u8],
         cx: &mut Context,
     ) -> Result<Option<usize>> {
         match self {
             Self::BloscLz => Ok(blosclz::compress(plain, out)),
             Self::Lz4 => Ok(lz4::compress(plain, out, 10 - i32::from(level))),
             Self::Lz4Hc => Ok(lz4::compress_hard(plain, out, level.into())),
-            Self::Zlib => cx.state::<deflate::State>().compress(
-                Deflate { is_gzip: false, level: level.into() },
-                plain,
-                out,
-            ),
-            Self::Zstd => cx.state::<zstd::State>().compress(zstd(level), plain, out),
+            Self::Zlib => {
+                let settings = Deflate { is_gzip: false, level: level.into() };
+                Ok(cx.state::<deflate::State>().compress(settings, plain, out))
+            }
+            Self::Zstd => planes::compress(zstd_level(level), plain, planes, out, cx),
             #[cfg(feature = "snappy")]
             Self::Snappy => cx.with_slice(snap::raw::max_compress_len(plain.len()) as u64, |buffer, _| {
                 let len = snap::raw::Encoder::new().compress(plain, buffer).ok();
-                Ok(len.and_then(|len| Some(out.get_mut(..len)?.write_copy_of_slice(&buffer[..len]).len())))
+                Ok(len.and_then(|len| out.get_mut(..len)).map(|out| {
+                    out.copy_from_slice(&buffer[..out.len()]);
+                    out.len()
+                }))
             }),
             #[cfg(not(feature = "snappy"))]
             Self::Snappy => self.check_built().map(|()| None),
@@ -96,7 +98,7 @@ impl Compressor {
             Self::BloscLz => blosclz::decompress(stored, out).is_some(),
             Self::Lz4 | Self::Lz4Hc => lz4::decompress(stored, out, needed),
             Self::Zlib => cx.state::<deflate::State>().decompress(false, stored, out)? == Some(out.len()),
-            Self::Zstd => cx.state::<zstd::State>().decompress(stored, out)? == Some(out.len()),
+            Self::Zstd => cx.state::<Library>().decompress(stored, out)? == Some(out.len()),
             #[cfg(feature = "snappy")]
             Self::Snappy => snap::raw::Decoder::new().decompress(stored, out) == Ok(out.len()),
             #[cfg(not(feature = "snappy"))]
@@ -110,7 +112,7 @@ impl Compressor {
     }
 
     pub(crate) fn decode_memory() -> u64 {
-        zstd(1).decode_memory(0) + deflate::DECOMPRESSOR_BYTES
+        zstd::decompressor_bytes() + deflate::DECOMPRESSOR_BYTES
     }
 
     pub(crate) fn encode_memory(self, level: u8, block: u64) -> u64 {
@@ -121,11 +123,11 @@ impl Compressor {
             // Its bound on the output, and its table.
             Self::Snappy => block + block / 6 + 32 + SLICE_SLACK + (32 << 10),
             Self::Zlib => deflate::COMPRESSOR_BYTES,
-            Self::Zstd => zstd(level).encode_memory(block),
+            Self::Zstd => planes::memory(zstd_level(level), block),
         }
     }
 }
 
-fn zstd(level: u8) -> Zstd {
-    Zstd::new(if level < 9 { 2 * i32::from(level) - 1 } else { 22 })
+fn zstd_level(level: u8) -> i32 {
+    if level < 9 { 2 * i32::from(level) - 1 } else { 22 }
 }

@@ -13,9 +13,7 @@ mod sequences;
 mod sizes;
 mod survey;
 
-use std::mem::MaybeUninit;
-
-use crate::codecs::matching::has_avx2;
+use crate::context::CodecState;
 use matches::Finder;
 use sequences::Sequences;
 use sizes::{BLOCK, MIN_LEN, WINDOW_LOG};
@@ -31,49 +29,48 @@ pub(super) struct Encoder {
     coded: Vec<u8>,
 }
 
+impl Default for Encoder {
+    fn default() -> Self {
+        Self { finder: Finder::new(), sequences: Sequences::new(), coded: vec![0; CODED_BYTES] }
+    }
+}
+
+impl CodecState for Encoder {
+    fn held(&self) -> u64 {
+        Self::BYTES
+    }
+}
+
+/// Whether the processor has all that the encoder is compiled for.
+fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+}
+
 impl Encoder {
     pub(super) const BYTES: u64 = (Finder::BYTES + Sequences::BYTES + CODED_BYTES) as u64;
 
-    pub(super) fn new() -> Self {
-        Self { finder: Finder::new(), sequences: Sequences::new(), coded: vec![0; CODED_BYTES] }
-    }
-
     /// Whether [`compress`](Self::compress) may take chunks of this size.
     pub(super) fn considers(item_size: usize, len: u64) -> bool {
-        matches!(item_size, 2 | 4) && len >= MIN_LEN as u64 && has_avx2()
+        matches!(item_size, 2 | 4) && (MIN_LEN as u64..=u32::MAX.into()).contains(&len) && has_avx2()
     }
 
-    /// Writes a frame and returns its length; `None` if the library would do better, or it doesn't fit.
-    pub(super) fn compress(
-        &mut self,
-        plain: &[u8],
-        item_size: usize,
-        out: &mut [MaybeUninit<u8>],
-    ) -> Option<usize> {
-        let len = u32::try_from(plain.len()).ok().filter(|&len| Self::considers(item_size, len.into()))?;
+    /// Appends a frame, unless the library would do better. It is never longer than the library's bound.
+    pub(super) fn compress(&mut self, plain: &[u8], item_size: usize, out: &mut Vec<u8>) -> bool {
         // SAFETY: `considers` checked the processor.
-        unsafe { self.frame(plain, len, item_size, out) }
+        Self::considers(item_size, plain.len() as u64) && unsafe { self.frame(plain, item_size, out) }
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
-    fn frame(
-        &mut self,
-        plain: &[u8],
-        len: u32,
-        item_size: usize,
-        out: &mut [MaybeUninit<u8>],
-    ) -> Option<usize> {
-        let survey = Survey::of(plain, item_size, self.finder.spare_table())?;
+    fn frame(&mut self, plain: &[u8], item_size: usize, out: &mut Vec<u8>) -> bool {
+        let Some(survey) = Survey::of(plain, item_size, self.finder.spare_table()) else { return false };
         self.finder.reset(survey, plain.len());
-        let mut end = 0;
-        let mut put = |bytes: &[u8]| {
-            end += out.get_mut(end..end + bytes.len())?.write_copy_of_slice(bytes).len();
-            Some(())
-        };
         // The magic number, a flag for a content size of 4 bytes, and the window.
-        let window_log = ((len - 1).ilog2() + 1).min(WINDOW_LOG);
-        put(&[0x28, 0xb5, 0x2f, 0xfd, 0x80, (window_log as u8 - 10) << 3])?;
-        put(&len.to_le_bytes())?;
+        let window_log = ((plain.len() - 1).ilog2() + 1).min(WINDOW_LOG);
+        out.extend([0x28, 0xb5, 0x2f, 0xfd, 0x80, (window_log as u8 - 10) << 3]);
+        out.extend((plain.len() as u32).to_le_bytes());
         for start in (0..plain.len()).step_by(BLOCK) {
             let block = start..plain.len().min(start + BLOCK);
             self.finder.find(plain, block.clone(), &mut self.sequences);
@@ -81,9 +78,10 @@ impl Encoder {
             coded += self.sequences.write(&mut self.coded[coded..]);
             let (kind, body) =
                 if coded < block.len() { (2, &self.coded[..coded]) } else { (0, &plain[block.clone()]) };
-            put(&(body.len() << 3 | kind << 1 | usize::from(block.end == plain.len())).to_le_bytes()[..3])?;
-            put(body)?;
+            let header = body.len() << 3 | kind << 1 | usize::from(block.end == plain.len());
+            out.extend_from_slice(&header.to_le_bytes()[..3]);
+            out.extend_from_slice(body);
         }
-        Some(end)
+        true
     }
 }
