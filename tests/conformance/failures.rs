@@ -1,8 +1,8 @@
 //! Rechunks whose target fails, and what it costs to go on.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Duration;
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use grid_introspect::rechunk::{IfExists, Job, Options, Strategy};
 use grid_introspect::repo::Repository;
@@ -41,7 +41,19 @@ fn writes_chunk(call: &Call) -> bool {
     matches!(call.op, Op::Put(_)) && call.key.contains("/c/")
 }
 
-/// From the kill on nothing reaches the target, so the job can't note how far it came.
+/// What a kill would leave of a store now.
+fn left_by_a_kill(store: &FaultyStore) -> Outcome<Arc<dyn Store>> {
+    let (store, copy) = (store.inner(), disk().shared());
+    for key in store.keys("")? {
+        if let Some(bytes) = store.get(&key, u64::MAX)? {
+            copy.put(&key, &bytes, PutMode::Replace)?;
+        }
+    }
+    Ok(copy)
+}
+
+/// Checkpoints are taken beside the work, which in memory outruns them. So the test holds writes back, one early on
+/// and all from 90% on, until a kill would cost no more than is allowed.
 #[test]
 fn a_job_killed_at_ninety_percent_redoes_at_most_a_quarter() -> Outcome<()> {
     for (steps, chunks, strategy) in [
@@ -51,31 +63,48 @@ fn a_job_killed_at_ninety_percent_redoes_at_most_a_quarter() -> Outcome<()> {
         (&[30, 200, 10], [3, 20, 20], Strategy::OnePass),
         (&[200, 200, 200], [200, 2, 4], Strategy::TwoPass),
     ] {
-        let (source, target, scratch) = (maps(steps)?, disk(), disk().shared());
-        let job = Job::new(&source, target.shared(), "", options(chunks, &scratch))?;
+        let (source, target, scratch) = (maps(steps)?, disk(), disk());
+        let job = Job::new(&source, target.shared(), "", options(chunks, &scratch.shared()))?;
+        assert_eq!(job.plan().strategy(), strategy);
         let (reads, writes) = (job.plan().source_reads() as u64, job.plan().target_writes() as u64);
-        let (fatal, seen, mut stored) = (writes * 9 / 10, AtomicU64::new(0), 0);
-        // Checkpoints are taken beside the work, and real work is not as fast as this. One early write lags.
+        let gates = Arc::new([OnceLock::new(), OnceLock::new()]);
+        let (held, seen) = (gates.clone(), AtomicU64::new(0));
         target.before_each(move |call| {
-            let nth = writes_chunk(call).then(|| seen.fetch_add(1, Ordering::Relaxed));
-            if nth.is_some_and(|nth| nth == fatal / 2 || nth + 8 >= fatal) {
-                std::thread::sleep(Duration::from_millis(100));
+            match writes_chunk(call).then(|| seen.fetch_add(1, Ordering::Relaxed)) {
+                Some(nth) if nth == writes * 45 / 100 => *held[0].wait(),
+                Some(nth) if nth >= writes * 9 / 10 => *held[1].wait(),
+                _ => {}
             }
         });
-        target.stay_down().fail_when(move |call| {
-            stored += u64::from(writes_chunk(call));
-            stored > fatal
+        let expected = hashes(source.store())?;
+        let comes_to_redo_at_most = |quarters: u64| -> Outcome<()> {
+            // The clock only ends the wait for a checkpoint that never comes.
+            let deadline = Instant::now() + Duration::from_secs(120);
+            loop {
+                let (target, scratch) = (left_by_a_kill(&target)?, left_by_a_kill(&scratch)?);
+                let report = Job::new(&source, target.clone(), "", options(chunks, &scratch))?.run()?;
+                if hashes(&target)? != expected || !scratch.keys("")?.is_empty() {
+                    return Err("the resumed job left wrong values, or scratch".into());
+                }
+                let redone = (report.source_reads, report.target_writes);
+                if redone.0 <= reads * quarters / 4 && redone.1 <= writes * quarters / 4 {
+                    return Ok(());
+                }
+                if Instant::now() > deadline {
+                    return Err(format!("{redone:?} of {reads} reads and {writes} writes were redone").into());
+                }
+            }
+        };
+        std::thread::scope(|scope| {
+            let running = scope.spawn(|| job.run());
+            let outcomes = [(0, 3), (1, 1)].map(|(gate, quarters)| {
+                let outcome = comes_to_redo_at_most(quarters);
+                gates[gate].get_or_init(|| ());
+                outcome
+            });
+            running.join().unwrap().unwrap();
+            assert!(outcomes.iter().all(Result::is_ok), "{steps:?} {strategy}: {outcomes:?}");
         });
-        assert!(job.run().is_err() && job.plan().strategy() == strategy, "{:?}", job.plan().strategy());
-        target.heal();
-        let report = job.run()?;
-        let redone = (report.source_reads, report.target_writes);
-        println!("{steps:?} {strategy}: {redone:?} of {reads} reads and {writes} writes");
-        assert!(
-            redone.0 <= reads / 4 && redone.1 <= writes / 4,
-            "{steps:?} {strategy}: {redone:?} of {reads}, {writes}"
-        );
-        assert_eq!((hashes(&target.shared())?, scratch.keys("")?), (hashes(source.store())?, vec![]));
     }
     Ok(())
 }

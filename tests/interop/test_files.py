@@ -418,6 +418,17 @@ def test_a_valid_range_is_unpacked_with_the_values():
     assert zarr.open_array("copy.zarr/v").attrs["valid_range"] == [255, 330]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "stored", "unsigned", "expected"),
+    [("i2", [-100, 50], {}, [230, 305]), ("i1", [2, -6], {"_Unsigned": "true"}, [281, 405])],
+)
+def test_unpack_gives_the_valid_range_that_a_join_does(dtype, stored, unsigned, expected):
+    packing = {"scale_factor": 0.5, "add_offset": 280.0, "valid_range": np.array(stored, dtype)}
+    steps("a.nc", 0, [3], dtype, **packing, **unsigned)
+    succeed("rechunk", "a.nc", "copy.zarr", "--unpack")
+    assert zarr.open_array("copy.zarr/v").attrs["valid_range"] == expected
+
+
 def test_each_group_keeps_its_own_steps():
     def grouped(path, **times):
         groups = {name: xr.Dataset({"v": ("time", own)}, {"time": own}) for name, own in times.items()}

@@ -17,9 +17,10 @@ BEYOND_XARRAY = {"CRM032_test1.nc", "ref_tst_compounds.nc"}
 
 @pytest.fixture(scope="module")
 def field(tmp_path_factory):
-    archive = Path(os.environ.get("ZGRID_FIELD_STORES", "")) / "files.tar.xz"
-    if not archive.exists():
-        pytest.skip("ZGRID_FIELD_STORES names no folder with files.tar.xz")
+    if "ZGRID_FIELD_STORES" not in os.environ:
+        assert "corpus" not in os.environ.get("ZGRID_TEST_REQUIRE", "").split(","), "the corpus is missing"
+        pytest.skip("set ZGRID_FIELD_STORES to a folder with files.tar.xz")
+    archive = Path(os.environ["ZGRID_FIELD_STORES"]) / "files.tar.xz"
     folder = tmp_path_factory.mktemp("field")
     with tarfile.open(archive) as tar:
         tar.extractall(folder, filter="data")

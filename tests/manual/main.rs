@@ -9,7 +9,7 @@ fn the_examples_run() {
     // An example may end by naming a value.
     #[allow(unused_variables)]
     let examples: &[(&str, bool, Example)] = &include!(concat!(env!("OUT_DIR"), "/examples.rs"));
-    assert!(examples.iter().any(|(page, runs, _)| *runs && page.ends_with("rechunking.md")));
+    assert!(examples.iter().any(|(page, runs, _)| *runs && page.ends_with("arrays.md")));
     for (page, _, example) in examples.iter().filter(|(_, runs, _)| *runs) {
         let folder = tempfile::tempdir().unwrap();
         std::env::set_current_dir(&folder).unwrap();

@@ -1,5 +1,7 @@
 //! The dates that label an array's axis of time.
 
+use std::collections::BTreeMap;
+
 use grid_introspect::dataset::{Encoding, Precision, Time, Value};
 use grid_introspect::meta::check_node_name;
 use grid_introspect::store::join_key;
@@ -28,7 +30,11 @@ impl TimeIndex {
     }
 
     /// The index of each axis of an array that has one, by the axis's number. A 1-D array of times is its own.
-    pub(crate) fn of_axes(array: &Array) -> Vec<(usize, Self)> {
+    /// A variable of a file comes with its `coordinates`, and those of a Zarr array lie beside it.
+    pub(crate) fn of_axes(array: &Array, coordinates: &BTreeMap<String, Array>) -> Vec<(usize, Self)> {
+        if !coordinates.is_empty() {
+            return Self::of_axes_among(array, |name| coordinates.get(name).cloned());
+        }
         // A store that was opened at the array has the coordinates one folder up.
         let beside = match array.path() {
             "" => array.store().parent().map(|(parent, _)| (parent, "")),
@@ -42,10 +48,7 @@ impl TimeIndex {
     }
 
     /// As [`of_axes`](Self::of_axes), where `coordinate` gives that of a dimension.
-    pub(crate) fn of_axes_among(
-        array: &Array,
-        coordinate: impl Fn(&str) -> Option<Array>,
-    ) -> Vec<(usize, Self)> {
+    fn of_axes_among(array: &Array, coordinate: impl Fn(&str) -> Option<Array>) -> Vec<(usize, Self)> {
         if let Some(own) = Self::new(array) {
             return vec![(0, own)];
         }

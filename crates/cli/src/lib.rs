@@ -21,6 +21,7 @@ mod rechunk_args;
 mod repo;
 mod shape_args;
 mod table;
+mod unquoted_glob;
 mod verify;
 
 use std::ffi::OsString;
@@ -76,9 +77,11 @@ impl Command {
 
 /// Runs the command and returns its exit code. `args` starts with the program's name.
 pub fn run(args: impl IntoIterator<Item = impl Into<OsString> + Clone>) -> u8 {
-    match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    match Cli::try_parse_from(&args) {
         Ok(cli) => cli.command.run().map_or_else(output::report, |()| 0),
-        Err(usage) => {
+        Err(mut usage) => {
+            unquoted_glob::add_tip(&mut usage, &args);
             // Help and the version arrive here too. If they can't be printed, nobody is left to tell.
             let _ = usage.print();
             if usage.use_stderr() { 2 } else { 0 }

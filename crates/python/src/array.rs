@@ -5,55 +5,19 @@ use grid_introspect::meta::Endian;
 use grid_introspect::meta::json::{json, print_line};
 use grid_introspect::rechunk::ChunkSpec;
 use grid_introspect::{ArrayMetadata, ChunkGrid, CodecSpec, DataType, Region, Selection};
-use pyo3::buffer::PyBuffer;
-use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
 
 use crate::convert::{self, PerAxis, Pick};
-use crate::error::{Failure, Result};
+use crate::error::Result;
 use crate::layout::Layout;
+use crate::memory::Memory;
 use crate::store::Place;
 use crate::wait::{self, Effect};
 
 /// Up to so many elements of a local array take too little time to be worth a thread that Ctrl-C can leave.
 const FEW_ELEMENTS: u128 = 1 << 10;
-
-/// The contiguous bytes of a Python object, which can't be freed or resized while this lives.
-pub(crate) struct Memory(PyBuffer<u8>);
-
-impl FromPyObject<'_, '_> for Memory {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
-        let buffer = PyBuffer::get(&object)?;
-        buffer
-            .is_c_contiguous()
-            .then_some(Self(buffer))
-            .ok_or_else(|| PyBufferError::new_err("not contiguous"))
-    }
-}
-
-impl Memory {
-    pub(crate) fn bytes(&self) -> &[u8] {
-        match self.0.len_bytes() {
-            0 => &[],
-            // SAFETY: the exporter keeps `len` contiguous bytes there until the buffer is released. As with
-            // NumPy's own functions that release the GIL, callers must not change them meanwhile.
-            len => unsafe { std::slice::from_raw_parts(self.0.buf_ptr().cast(), len) },
-        }
-    }
-
-    fn bytes_mut(&mut self) -> Result<&mut [u8]> {
-        match self.0.len_bytes() {
-            _ if self.0.readonly() => Err(Failure::invalid("the result's memory is read-only")),
-            0 => Ok(&mut []),
-            // SAFETY: as in `bytes`, and the package passes only a new array that nobody else has seen.
-            len => Ok(unsafe { std::slice::from_raw_parts_mut(self.0.buf_ptr().cast(), len) }),
-        }
-    }
-}
 
 /// Values in C order: one for each selected element, or one for all of them.
 #[derive(FromPyObject)]

@@ -13,8 +13,8 @@ use grid_introspect::store::{
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::array::Memory;
 use crate::callback::call;
+use crate::memory::Memory;
 
 /// One request costs about as much as this many bytes more from a bucket.
 const MERGE_GAP: u64 = 1 << 20;

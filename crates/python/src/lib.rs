@@ -13,6 +13,7 @@ mod foreign;
 mod icechunk;
 mod job;
 mod layout;
+mod memory;
 mod planning;
 mod repository;
 mod session;

@@ -9,9 +9,9 @@ use grid_introspect::store::{self, ByteRange, MemoryStore, PutMode, StoreErrorKi
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
-use crate::array::Memory;
 use crate::error::Result;
 use crate::foreign::ForeignStore;
+use crate::memory::Memory;
 use crate::session::Session;
 use crate::wait::{self, Effect};
 

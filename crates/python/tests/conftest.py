@@ -36,6 +36,7 @@ def s3():
     """A fresh URL on the test server, and the options that reach it."""
     endpoint = os.environ.get("ZGRID_TEST_S3")
     if endpoint is None:
+        assert "s3" not in os.environ.get("ZGRID_TEST_REQUIRE", "").split(","), "ZGRID_TEST_S3 is not set"
         pytest.skip("it needs an S3 server; run it through `cargo xtask python`")
     assert endpoint.startswith("http://127.0.0.1:")
     options = {"endpoint": endpoint, "access_key_id": "zgrid-test", "secret_access_key": "zgrid-test-secret"}

@@ -1,7 +1,6 @@
 """The examples of the manual and of `--help` run as they are printed.
 
-Blocks marked `python`, `sh` and `console` run, and the last must print what it shows. One marked `bash` needs
-what a test lacks, such as Slurm. `tests/manual` runs the Rust blocks.
+docs/testing.md says what each kind of block must do. `tests/manual` runs the Rust ones.
 """
 
 import os
@@ -20,8 +19,16 @@ import zarr
 import zgrid
 
 ROOT = Path(__file__).parents[3]
-BLOCK = re.compile(r"^```(python|sh|console)\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("crates/*/README.md"))]
+#: The reason why it isn't run, its language, its code, and the output that is shown right after it.
+BLOCK = re.compile(
+    r"^(?:<!-- not run: ([^\n]+) -->\n)?```([^\n]*)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?",
+    re.DOTALL | re.MULTILINE,
+)
+RUN_HERE = ("python", "sh", "console")
+PAGES = [
+    page for pattern in ("*.md", "docs/*.md", "crates/*/README.md") for page in sorted(ROOT.glob(pattern))
+]
+TIME_TAKEN = re.compile(r"in [\d.]+ s( \(.*?/s\))?")
 #: These make their own `maps.zarr`.
 SELF_CONTAINED = ("python.md", "clusters.md")
 # `repo diff` and `check` answer with their exit code. An error is seen on stderr.
@@ -29,6 +36,13 @@ PRELUDE = """
 zgrid() { "$PYTHON" -m zgrid "$@" || [[ "$*" =~ ^(repo diff|check) ]]; }
 cargo() { [ "$1 $2" = "run --" ] && zgrid "${@:3}"; }
 python3() { "$PYTHON" "$@"; }
+# Stands in for Slurm: it runs the tasks of an array in turn, at once.
+sbatch() {
+    local last=0
+    [[ "$*" =~ --array\\ 0-([0-9]+) ]] && last=${BASH_REMATCH[1]}
+    for SLURM_ARRAY_TASK_ID in $(seq 0 $last); do eval "${@: -1}" >&2 || return; done
+    echo 1
+}
 """
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -99,8 +113,19 @@ def shell(tmp_path, monkeypatch, s3):
     return run
 
 
+def blocks_to_run(page):
+    return [block[1:] for block in BLOCK.findall(page.read_text()) if block[1] in RUN_HERE]
+
+
+def assert_shows(printed, shown):
+    """Times may differ, and a line of `…` stands for one or more."""
+    printed, shown = (TIME_TAKEN.sub("in some time", text) for text in (printed, shown))
+    pattern = "".join(r"(.*\n)+" if line == "…\n" else re.escape(line) for line in shown.splitlines(True))
+    assert re.fullmatch(pattern, printed), f"the manual shows\n{shown}\nbut the command prints\n{printed}"
+
+
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
+    "page", list(filter(blocks_to_run, PAGES)), ids=lambda page: str(page.relative_to(ROOT))
 )
 def test_a_page(page, shell, given, request):
     if page.name not in SELF_CONTAINED:
@@ -108,18 +133,32 @@ def test_a_page(page, shell, given, request):
     if page.name == "clusters.md":
         request.getfixturevalue("client")
     names = {"__name__": "manual"}
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-        elif language == "sh":
-            shell(code)
-        else:
-            line, _, shown = code.partition("\n")
-            assert shell(line.removeprefix("$ ")) == shown
+    # A reader's zarr-python has this switch off.
+    with zarr.config.set({"array.rectilinear_chunks": False}):
+        for language, code, shown in blocks_to_run(page):
+            if language == "python":
+                exec(compile(code, page.name, "exec"), names)
+            elif language == "console":
+                before, *commands = re.split(r"^\$ ", code, flags=re.MULTILINE)
+                assert not before, code
+                for command in commands:
+                    line, _, output = command.partition("\n")
+                    assert_shows(shell(line), output)
+            elif shown:
+                assert_shows(shell(code), shown)
+            else:
+                shell(code)
+
+
+def test_a_block_that_is_not_run_says_why():
+    for page in PAGES:
+        for reason, language, code, _ in BLOCK.findall(page.read_text()):
+            runs = language in RUN_HERE or (language == "rust" and page.parent.name == "docs")
+            assert language == "text" or runs != bool(reason), f"{page.name}: {code}"
 
 
 def test_the_links_lead_somewhere():
-    for page in [*PAGES, ROOT / "ARCHITECTURE.md"]:
+    for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https://)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
             target = page.parent / path if path else page
             assert target.exists(), f"{page.name}: {path}"
@@ -129,11 +168,12 @@ def test_the_links_lead_somewhere():
 
 
 def test_the_help_of_every_command(shell, given, tmp_path, monkeypatch):
-    commands = [""]
+    commands, flags = [""], set()
     for command in commands:
         text = shell(f"zgrid {command} --help")
         listed = re.findall(r"^  (\w+)", text.partition("Commands:\n")[2].partition("\n\n")[0], re.MULTILINE)
         commands += [f"{command} {name}".strip() for name in listed if name != "help"]
+        flags.update(re.findall(r"--[a-z-]+", text))
         examples = text.partition("Examples:\n")[2].partition("\n\n")[0]
         assert f"zgrid {command}" in examples, text
         # A longer one would be broken in two on a common terminal.
@@ -144,3 +184,9 @@ def test_the_help_of_every_command(shell, given, tmp_path, monkeypatch):
         monkeypatch.chdir(shutil.copytree(given, tmp_path / folder))
         shell(re.sub(r"s3://bucket/(?!maps)", f"s3://bucket/{folder}/", examples))
     assert {"rechunk", "completions", "repo gc"} < set(commands)
+
+    # The flags in the manual's sentences and tables exist too.
+    for page in PAGES:
+        spans = re.findall(r"`([^`]*)`", BLOCK.sub("", page.read_text()))
+        named = " ".join(span for span in spans if re.match(r"--|(zgrid|repo|rechunk|plan|info) ", span))
+        assert set(re.findall(r"--[a-z-]+", named)) <= flags, page.name

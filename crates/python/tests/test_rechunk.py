@@ -173,13 +173,14 @@ def appears(path):
 
 
 def test_ctrl_c_stops_a_write_that_would_take_days(ctrl_c, tmp_path):
-    array = zgrid.create_array(tmp_path, shape=10**11, dtype="u1", chunks=1)
-    ctrl_c(lambda: appears(tmp_path / "c"))
+    array = zgrid.create_array(tmp_path / "a", shape=10**11, dtype="u1", chunks=1)
+    ctrl_c(lambda: appears(tmp_path / "a/c"))
     with pytest.raises(KeyboardInterrupt):
         array[:] = 1
-    written = os.listdir(tmp_path / "c")
-    threading.Event().wait(0.2)
-    assert os.listdir(tmp_path / "c") == written
+    written = sorted(os.listdir(tmp_path / "a/c"))
+    # A write that had gone on would store chunks while this one does, however busy the machine.
+    zgrid.create_array(tmp_path / "b", data=np.ones(300, "u1"), chunks=1)
+    assert sorted(os.listdir(tmp_path / "a/c")) == written
 
 
 def test_ctrl_c_stops_a_rechunk(ctrl_c, tmp_path):

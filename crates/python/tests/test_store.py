@@ -104,7 +104,7 @@ async def test_a_stalled_server_does_not_block_the_event_loop(repo):
         reading = asyncio.ensure_future(store.exists("zarr.json"))
         # The loop accepts the request's connection, which it could not while the request held it.
         connection, _ = await asyncio.get_running_loop().sock_accept(server)
-        await asyncio.sleep(0.05)
+        assert await asyncio.get_running_loop().sock_recv(connection, 1)
         assert not reading.done()
         connection.close()
     with pytest.raises(zgrid.StorageError, match=url):

@@ -47,6 +47,8 @@ mod vector;
 
 pub use chain::Chain;
 pub use codec::{Codec, EncodedLen};
+#[doc(hidden)]
+pub use codecs::bytes::swap_all;
 pub use context::Context;
 pub use error::{Error, Result};
 pub use handle::Handle;

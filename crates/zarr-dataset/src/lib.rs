@@ -28,7 +28,7 @@ mod time;
 
 pub use dataset::{Dataset, Role};
 #[doc(hidden)]
-pub use encoding::Conversion;
+pub use encoding::{Conversion, ValidRange};
 pub use encoding::{Encoding, Packing, Value};
 pub use error::{Error, Result};
 #[doc(hidden)]

@@ -1,5 +1,6 @@
 //! Elements as files store them, and their conversion to Zarr's: little-endian and packed.
 
+use zarr_codecs::swap_all;
 use zarr_meta::{DataType, Field};
 
 use crate::fault::{Result, damaged, unsupported};
@@ -243,19 +244,4 @@ pub(crate) fn text_len(text: &[u8], padding: Padding) -> usize {
 /// A number of at most 8 bytes.
 pub(crate) fn little_endian(bytes: &[u8]) -> u64 {
     bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte))
-}
-
-fn swap_all(bytes: &mut [u8], width: usize) {
-    macro_rules! swap {
-        ($type:ty) => {
-            for number in bytes.as_chunks_mut().0 {
-                *number = <$type>::from_be_bytes(*number).to_le_bytes();
-            }
-        };
-    }
-    match width {
-        2 => swap!(u16),
-        4 => swap!(u32),
-        _ => swap!(u64),
-    }
 }

@@ -1,16 +1,14 @@
-//! Opening a file of any format.
+//! What a file holds, whatever its format.
 
 use std::sync::Arc;
 
-use zarr_array::store::{Store, StoreResult};
+use zarr_array::store::StoreResult;
 use zarr_meta::Attributes;
 
+use crate::Variable;
 use crate::fault::Result;
 use crate::object::{Object, Pages};
-use crate::reader::Reader;
-use crate::signature::{Format, recognise};
 use crate::variable::Description;
-use crate::{References, Variable, hdf5, kerchunk, netcdf3};
 
 /// The groups and variables of a file. A path is made of names joined by `/`, and the root's is empty.
 #[derive(Debug)]
@@ -28,26 +26,9 @@ pub struct File {
 }
 
 impl File {
-    /// Reads the header of the file at `key`.
-    ///
-    /// # Errors
-    /// If the store fails, or the file is missing, of another format, cut off, damaged or past a limit.
-    pub fn open(store: Arc<dyn Store>, key: &str, references: &References) -> StoreResult<Self> {
-        let object = Object::new(store, key);
-        Self::read(&object, references).map_err(|fault| fault.in_file(object.place()))
-    }
-
-    fn read(object: &Arc<Object>, references: &References) -> Result<Self> {
-        let pages = object.header_pages();
-        let reader = Reader::new(object, Arc::clone(&pages))?;
-        let mut file =
-            Self { groups: Vec::new(), variables: Vec::new(), warnings: Vec::new(), _header: pages };
-        match recognise(&reader)? {
-            Format::NetCdf3 => netcdf3::read(object, &reader, &mut file)?,
-            Format::Hdf5 => hdf5::read(object, reader, references, &mut file)?,
-            Format::Kerchunk => kerchunk::read(object, &reader, references, &mut file)?,
-        }
-        Ok(file)
+    /// One with nothing in it yet, which keeps the pages of its header.
+    pub(crate) fn empty(header: Arc<Pages>) -> Self {
+        Self { groups: Vec::new(), variables: Vec::new(), warnings: Vec::new(), _header: header }
     }
 
     /// Adds a variable from what a netCDF or HDF5 header says of it.

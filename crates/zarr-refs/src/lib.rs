@@ -41,6 +41,7 @@ mod kerchunk;
 mod limits;
 mod netcdf3;
 mod object;
+mod open;
 mod reader;
 mod references;
 mod signature;

@@ -10,6 +10,13 @@ pub fn skip(why: &str) {
     let _ = writeln!(std::io::stderr(), "skipped {test}: {why}");
 }
 
+/// Skips for want of `need`, or fails if `ZGRID_TEST_REQUIRE` lists it, as in `s3,corpus`.
+fn skip_unless_required(need: &str, why: &str) {
+    let required = std::env::var("ZGRID_TEST_REQUIRE").unwrap_or_default();
+    assert!(!required.split(',').any(|name| name == need), "ZGRID_TEST_REQUIRE forbids a skip: {why}");
+    skip(why);
+}
+
 /// The seeds of a random test: a few, or as many as `ZGRID_TEST_CASES` says.
 pub fn cases(default: u64) -> std::ops::Range<u64> {
     0..std::env::var("ZGRID_TEST_CASES")
@@ -45,7 +52,7 @@ impl S3Place {
 /// A fresh place on the server at `ZGRID_TEST_S3`.
 pub fn s3_place() -> Option<S3Place> {
     let Ok(endpoint) = std::env::var("ZGRID_TEST_S3") else {
-        skip("it needs an S3 server; run it through `cargo xtask minio`");
+        skip_unless_required("s3", "it needs an S3 server; run it through `cargo xtask minio`");
         return None;
     };
     assert!(endpoint.starts_with("http://127.0.0.1:"), "ZGRID_TEST_S3 must be http://127.0.0.1:PORT");
@@ -68,7 +75,10 @@ impl FieldStores {
 /// Unpacks the stores in `ZGRID_FIELD_STORES`, a folder with `index.json` and `stores.tar.gz`.
 pub fn field_stores() -> Option<FieldStores> {
     let Some(source) = std::env::var_os("ZGRID_FIELD_STORES").map(PathBuf::from) else {
-        skip("set ZGRID_FIELD_STORES to a folder with index.json and stores.tar.gz");
+        skip_unless_required(
+            "corpus",
+            "set ZGRID_FIELD_STORES to a folder with index.json and stores.tar.gz",
+        );
         return None;
     };
     let folder = tempfile::tempdir().expect("a temporary folder");

@@ -13,7 +13,7 @@ use grid_introspect::meta::json::print_line;
 use grid_introspect::meta::{adapt_ome, text};
 use grid_introspect::rechunk::source::SourceNode;
 use grid_introspect::{
-    Array, ArrayMetadata, Attributes, GroupMetadata, Node, NodeMetadata, Region, StoredSize,
+    Array, ArrayMetadata, Attributes, GroupMetadata, Node, NodeMetadata, Region, Source, StoredSize,
 };
 
 use crate::arguments::{ChoiceArgs, SourceArgs};
@@ -71,9 +71,7 @@ enum Member {
 }
 
 /// The node, and by path the metadata of its arrays if the node shows them in other chunks and codecs.
-fn open(args: &Args) -> Outcome<(Node, BTreeMap<String, Arc<ArrayMetadata>>)> {
-    let location = args.source.location(&args.locations[0])?.with_files(&args.locations[1..]);
-    let source = args.choices.apply(location).open_source()?;
+fn open(args: &Args, source: Source) -> Outcome<(Node, BTreeMap<String, Arc<ArrayMetadata>>)> {
     if let Some(node) = source.whole_node() {
         return Ok((node.clone(), BTreeMap::new()));
     }
@@ -94,7 +92,10 @@ fn open(args: &Args) -> Outcome<(Node, BTreeMap<String, Arc<ArrayMetadata>>)> {
 }
 
 pub(crate) fn run(args: Args) -> Outcome {
-    let (node, own_metadata) = open(&args)?;
+    let location = args.source.location(&args.locations[0])?.with_files(&args.locations[1..]);
+    let source = args.choices.apply(location).open_source()?;
+    let coordinates = source.coordinates();
+    let (node, own_metadata) = open(&args, source)?;
     let place = node.store().describe(node.path());
     let describe = |array: &Array, indexes: Vec<(usize, TimeIndex)>| -> Outcome<_> {
         let stored = args.stored.then(|| StoredSize::of(array)).transpose()?;
@@ -104,7 +105,7 @@ pub(crate) fn run(args: Args) -> Outcome {
     };
     match node {
         Node::Array(array) => {
-            let described = describe(&array, TimeIndex::of_axes(&array))?;
+            let described = describe(&array, TimeIndex::of_axes(&array, &coordinates))?;
             match args.json {
                 true => output::print_json(&json::array(&described)),
                 false => output::print(array::page(&place, &described)),

@@ -27,11 +27,7 @@ impl Labels {
         coordinates: &BTreeMap<String, Array>,
         selected: &Selected,
     ) -> Outcome<Option<Self>> {
-        let indexes = if coordinates.is_empty() {
-            TimeIndex::of_axes(array)
-        } else {
-            TimeIndex::of_axes_among(array, |name| coordinates.get(name).cloned())
-        };
+        let indexes = TimeIndex::of_axes(array, coordinates);
         let Some((axis, index)) = indexes.into_iter().next() else { return Ok(None) };
         let place = selected.place_of_axis(axis);
         if place.is_some_and(|place| selected.shape()[place] > MAX_LABELS) {

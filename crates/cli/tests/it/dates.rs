@@ -48,3 +48,15 @@ fn read_shows_dates_wherever_time_lies() {
     );
     assert!(dir.run("read a.zarr/maps --dates --format json").stderr.contains("text only"));
 }
+
+#[test]
+fn info_dates_a_variable_of_files() {
+    let (dir, daily) = (Dir::new(), concat!(env!("CARGO_MANIFEST_DIR"), "/../../data/daily"));
+    for (files, dates) in [
+        ("2024-01-02.nc", "time 0:4 is 2024-01-02T00:00 to 2024-01-02T18:00"),
+        ("*.nc", "time 0:28 is 2024-01-01T00:00 to 2024-01-07T18:00"),
+    ] {
+        let ran = dir.run_args(["info", &format!("{daily}/{files}/t2m")]);
+        assert!(ran.ok().contains(dates), "{ran}");
+    }
+}

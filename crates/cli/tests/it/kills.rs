@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use fastrand::Rng;
 use grid_introspect::store::{self, Store, StoreExt};
 use grid_introspect::{Array, CodecSpec, DataType, Group, Location};
-use zgrid_testkit::{S3Place, Server, cases, s3_place};
+use zgrid_testkit::{Mishap, S3Place, Server, cases, s3_place};
 
 use crate::harness::Dir;
 
@@ -96,12 +96,8 @@ fn a_killed_rechunk_is_complete_or_does_not_open_and_resumes() {
         while kills < wanted * nth / JOBS.len() as u64 {
             // The first kill may fall while the old target is being deleted.
             for flag in ["--overwrite", "--resume"] {
-                kills += u64::from(kill(
-                    &dir,
-                    &format!("rechunk in out {job} {flag}"),
-                    &mut span.clone(),
-                    &mut rng,
-                ));
+                let line = format!("rechunk in out {job} {flag}");
+                kills += u64::from(kill(&dir, &line, &mut span, &mut rng));
                 assert_whole_or_closed(&dir, &target, job);
             }
             let flag = if rng.u8(..4) == 0 { "--overwrite" } else { "--resume" };
@@ -232,8 +228,10 @@ fn a_repository_verifies_after_any_kill_and_holds_the_old_state_or_the_new() {
 #[test]
 fn a_signal_stops_the_job_and_says_how_to_go_on() {
     for (signal, stays_silent) in [("-INT", false), ("-TERM", false), ("-INT", true)] {
-        let dir = with_dataset();
-        // The server holds every chunk back until the signal is sent, so the job can't finish first.
+        let dir = Dir::new();
+        let source = Array::builder([400], DataType::UInt32).chunks([1]).create(dir.store("in"), "a");
+        source.unwrap().write(.., &Vec::from_iter(1..=400_u32)).unwrap();
+        // The server holds every chunk back until the signal is sent, and the last for good. So the job can't finish.
         let (server, sent) = (Server::folder(dir.path("in")), Arc::new(OnceLock::new()));
         let (asked, first_request) = mpsc::channel();
         let gate = sent.clone();
@@ -241,12 +239,11 @@ fn a_signal_stops_the_job_and_says_how_to_go_on() {
             if request.target.contains("/c/") {
                 let _ = asked.send(());
                 gate.wait();
-                std::thread::sleep(Duration::from_millis(20));
             }
-            None
+            request.target.ends_with("/c/399").then_some(Mishap::Stall)
         });
-        let line =
-            format!("rechunk {}/a out --chunks 2,64,64 --storage-option stall_timeout=1h", server.url());
+        let options = "--storage-option stall_timeout=1h --storage-option requests=1";
+        let line = format!("rechunk {}/a out --chunks 2 {options}", server.url());
         let child = start(&dir, &line);
         first_request.recv().unwrap();
         let mut send = Command::new("sh");

@@ -1,19 +1,71 @@
 //! Peak resident memory stays within `--max-mem` plus 32 MiB, or the job is refused.
 
 use std::collections::BTreeMap;
-use std::process::Stdio;
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::{Command, ExitStatus, Stdio};
 
 use fastrand::Rng;
 use grid_introspect::array::Raw;
 use grid_introspect::meta::{json, text};
 use grid_introspect::{Array, CodecSpec, DataType, Group, store};
-use zgrid_testkit::{Server, cases, s3_place};
+use zgrid_testkit::{Server, cases, s3_place, skip};
 
 use crate::harness::Dir;
 
 const MIB: u64 = 1 << 20;
 /// What the code of an optimised build takes in memory. That of a debug build takes several times as much.
 const CODE_BYTES: u64 = 12 * MIB;
+
+/// Runs a command, and gives its `/proc/PID/status` from the moment of its exit. What `wait` reports would include this
+/// process's own peak, and a sample could miss the command's. So it is traced, which stops it just before it ends.
+fn status_at_exit(command: &mut Command) -> io::Result<(String, ExitStatus)> {
+    let trace = |request, process: libc::pid_t, data: libc::c_int| {
+        // SAFETY: none of the requests used here takes an address.
+        let outcome = unsafe { libc::ptrace(request, process, 0_usize, data as usize) };
+        if outcome == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    };
+    // SAFETY: the closure makes one system call, and allocates nothing.
+    let mut child = unsafe { command.pre_exec(move || trace(libc::PTRACE_TRACEME, 0, 0)) }.spawn()?;
+    let process = child.id() as libc::pid_t;
+    loop {
+        let mut stop = 0;
+        // SAFETY: `stop` outlives the call.
+        assert!(unsafe { libc::waitpid(process, &mut stop, 0) } == process && libc::WIFSTOPPED(stop));
+        if stop >> 16 == libc::PTRACE_EVENT_EXIT {
+            let status = std::fs::read_to_string(format!("/proc/{process}/status"))?;
+            trace(libc::PTRACE_DETACH, process, 0)?;
+            return Ok((status, child.wait()?));
+        }
+        trace(libc::PTRACE_SETOPTIONS, process, libc::PTRACE_O_TRACEEXIT)?;
+        let signal = libc::WSTOPSIG(stop);
+        trace(libc::PTRACE_CONT, process, if signal == libc::SIGTRAP { 0 } else { signal })?;
+    }
+}
+
+/// Whether this system tells a command's peak. If it doesn't, the test says that it skips.
+fn can_measure() -> bool {
+    let found = status_at_exit(Dir::new().command().arg("--version").stdout(Stdio::null()));
+    let can = found.is_ok_and(|(status, _)| status.contains("VmHWM:") && status.contains("RssFile:"));
+    if !can {
+        skip("this system won't trace a command, or doesn't tell its peak memory");
+    }
+    can
+}
+
+/// The peak in bytes, and stderr if the command failed.
+fn peak_of(dir: &Dir, line: &str) -> (u64, Result<(), String>) {
+    let [stdout, stderr] = ["report", "errors"].map(|name| std::fs::File::create(dir.path(name)).unwrap());
+    let (status, exit) =
+        status_at_exit(dir.command().args(line.split_whitespace()).stdout(stdout).stderr(stderr)).unwrap();
+    let bytes = |name: &str| {
+        let kib = status.lines().find_map(|line| line.strip_prefix(name)).unwrap();
+        kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10
+    };
+    let excess = if cfg!(debug_assertions) { bytes("RssFile:").saturating_sub(CODE_BYTES) } else { 0 };
+    let errors = std::fs::read_to_string(dir.path("errors")).unwrap();
+    (bytes("VmHWM:") - excess, if exit.success() { Ok(()) } else { Err(errors) })
+}
 
 /// The peak in bytes of a rechunk, and its strategy or else stderr.
 fn measure(dir: &Dir, line: &str) -> (u64, Result<String, String>) {
@@ -25,37 +77,22 @@ fn measure(dir: &Dir, line: &str) -> (u64, Result<String, String>) {
 /// Runs a command that must succeed within a limit.
 #[track_caller]
 fn keeps_to(dir: &Dir, limit: u64, line: &str) {
-    let (peak, outcome) = peak_of(dir, &format!("{line} --max-mem {limit}"));
-    assert!(outcome.is_ok() && peak <= limit + 32 * MIB, "{line}: {} MiB, {outcome:?}", peak / MIB);
+    if can_measure() {
+        let (peak, outcome) = peak_of(dir, &format!("{line} --max-mem {limit}"));
+        assert!(outcome.is_ok() && peak <= limit + 32 * MIB, "{line}: {} MiB, {outcome:?}", peak / MIB);
+    }
 }
 
-/// The peak in bytes, and stderr if it failed. The peak is sampled, as what `wait` reports includes this process's own.
-fn peak_of(dir: &Dir, line: &str) -> (u64, Result<(), String>) {
-    let mut child = dir
-        .command()
-        .args(line.split_whitespace())
-        .stdout(std::fs::File::create(dir.path("report")).unwrap())
-        .stderr(Stdio::piped())
-        .spawn()
-        .unwrap();
-    let mut peak = 0;
-    while child.try_wait().unwrap().is_none() {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap_or_default();
-        let bytes = |name: &str| {
-            let kib = status.lines().find_map(|line| line.strip_prefix(name))?;
-            Some(kib.trim_end_matches("kB").trim().parse::<u64>().unwrap() << 10)
-        };
-        if let (Some(most), Some(code)) = (bytes("VmHWM:"), bytes("RssFile:"))
-            && status.starts_with("Name:\tzgrid")
-        {
-            let excess = if cfg!(debug_assertions) { code.saturating_sub(CODE_BYTES) } else { 0 };
-            peak = peak.max(most.saturating_sub(excess));
-        }
-        std::thread::sleep(std::time::Duration::from_millis(3));
+#[test]
+fn the_measure_sees_what_a_job_holds() {
+    if !can_measure() {
+        return;
     }
-    let output = child.wait_with_output().unwrap();
-    let stderr = || String::from_utf8_lossy(&output.stderr).into_owned();
-    (peak, output.status.success().then_some(()).ok_or_else(stderr))
+    let dir = Dir::new();
+    let source = Array::builder([64, 1 << 17], DataType::Float64).chunks([1, 1 << 17]).codecs([]);
+    source.create(dir.store("in"), "").unwrap().fill(.., 1.5).unwrap();
+    let (peak, outcome) = measure(&dir, "rechunk in out --chunks -1,-1 --json");
+    assert!(outcome.is_ok() && peak > 64 * MIB, "{} MiB for a chunk of 64, {outcome:?}", peak / MIB);
 }
 
 fn chunks(rng: &mut Rng, shape: [u64; 3], fewest: u64) -> [u64; 3] {
@@ -67,6 +104,9 @@ fn chunks(rng: &mut Rng, shape: [u64; 3], fewest: u64) -> [u64; 3] {
 
 #[test]
 fn random_jobs_keep_to_the_limit() {
+    if !can_measure() {
+        return;
+    }
     let (mut outcomes, mut closest, mut noise) = (BTreeMap::<_, u32>::new(), i64::MIN, vec![0; 4_000_037]);
     Rng::with_seed(0).fill(&mut noise);
     // Noise is as large in flight as it is decoded. With its high bytes cleared, scratch can pack it.
@@ -162,7 +202,7 @@ fn random_jobs_keep_to_the_limit() {
 
 #[test]
 fn threads_that_take_turns_at_an_upload_keep_no_parts() {
-    let Some(bucket) = s3_place() else { return };
+    let Some(bucket) = s3_place().filter(|_| can_measure()) else { return };
     let dir = Dir::new();
     let source = Array::builder([128, 1 << 17], DataType::Float64).chunks([1, 1 << 17]).codecs([]);
     source.create(dir.store("in"), "").unwrap().fill(.., 1.5).unwrap();
@@ -172,6 +212,7 @@ fn threads_that_take_turns_at_an_upload_keep_no_parts() {
          --max-mem 24MiB --threads 8 --json"
     );
     let (peak, outcome) = measure(&dir, &line);
+    println!("{} MiB", peak / MIB);
     assert!(outcome.is_ok() && peak <= (24 + 32) * MIB, "{} MiB, {outcome:?}", peak / MIB);
 }
 

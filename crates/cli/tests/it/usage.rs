@@ -38,3 +38,23 @@ fn a_file_in_place_of_a_store_is_named() {
     error: a/zarr.json: no array or group here; name the folder, without zarr.json
     ");
 }
+
+#[test]
+fn a_glob_that_the_shell_expanded_is_to_be_quoted() {
+    let dir = Dir::new();
+    ["d/1.nc", "d/2.nc", "d/3.nc"].iter().for_each(|file| dir.write(file, "CDF"));
+    let tip = "as one glob in quotes, such as 'd/*.nc'";
+    for line in [
+        "verify d/1.nc d/2.nc out",
+        "verify d/1.nc d/2.nc d/3.nc out",
+        "read d/1.nc d/2.nc",
+        "repo roll r --dim time --from d/1.nc d/2.nc",
+    ] {
+        let ran = dir.run(line);
+        assert!(ran.code == Some(2) && ran.stderr.replace('\\', "/").contains(tip), "{ran}");
+    }
+    for line in ["verify a b c", "verify d/1.nc d/2.nc --wrong"] {
+        let ran = dir.run(line);
+        assert!(ran.code == Some(2) && !ran.stderr.contains("glob"), "{ran}");
+    }
+}

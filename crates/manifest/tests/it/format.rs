@@ -66,6 +66,79 @@ fn check(store: Arc<dyn Store>) {
     assert_eq!(repo.diff("v1", "main").unwrap().arrays[1].shift, [3, -2]);
 }
 
+/// Takes a `uint` of the format off the front.
+fn uint(bytes: &mut &[u8]) -> Option<usize> {
+    let (number, rest) = bytes.split_at(bytes.iter().take(9).position(|byte| *byte < 0x80)? + 1);
+    *bytes = rest;
+    Some(number.iter().rfold(0, |sum, byte| sum << 7 | usize::from(byte & 0x7f)))
+}
+
+fn hex(id: &[u8]) -> String {
+    id.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// If `bytes` start with a block or with a value in an object, takes that off and gives its content.
+fn take_value(bytes: &mut &[u8], store: &dyn Store) -> Option<Vec<u8>> {
+    const ZSTD: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let (&kind, mut rest) = bytes.split_first().filter(|(kind, _)| **kind <= 2)?;
+    let content = if kind == 0 {
+        let len = uint(&mut rest)?;
+        Some(rest.split_off(..len)?).filter(|content| content.starts_with(&ZSTD))?.to_vec()
+    } else {
+        let (folder, epoch) = (if kind == 1 { "data" } else { "index" }, uint(&mut rest)?);
+        let object =
+            store.get(&format!("{folder}/{epoch}-{}", hex(rest.split_off(..12)?)), 1 << 20).unwrap()?;
+        let (offset, len) = (uint(&mut rest)?, uint(&mut rest)?);
+        (0..len).map(|nth| object[offset + nth + 4 * (nth / 16_384)]).collect()
+    };
+    *bytes = rest;
+    Some(if content.starts_with(&ZSTD) {
+        expanded(&zstd::decode_all(&content[..]).unwrap(), store)
+    } else {
+        content
+    })
+}
+
+/// The bytes with the content of each value in its place, since where a value lies depends on random ids.
+fn expanded(mut bytes: &[u8], store: &dyn Store) -> Vec<u8> {
+    let mut out = Vec::new();
+    while !bytes.is_empty() {
+        if let Some(content) = take_value(&mut bytes, store) {
+            out.extend(content);
+        } else if bytes[0] == 1 && out.trim_ascii_end().ends_with(b"}") {
+            // An array's random id follows its document.
+            bytes = &bytes[13..];
+            out.extend(b"ID");
+        } else {
+            out.extend(bytes.split_off_first());
+        }
+    }
+    out
+}
+
+/// Every log entry, then every commit with all that it leads to. What is random is left out: ids, the checksums over
+/// them, and the time at which the repository was made.
+fn records(store: Arc<dyn Store>) -> Vec<Vec<u8>> {
+    let history = Repository::open(store.clone()).unwrap().ancestry("main").unwrap();
+    let ids: Vec<_> = history.map(|info| info.unwrap().id.to_string()).collect();
+    let read = |key: &str| {
+        let mut bytes = store.get(key, 1 << 20).unwrap().unwrap();
+        bytes.truncate(bytes.len() - 4);
+        for at in 0..bytes.len() - 11 {
+            if let Some(nth) = ids.iter().position(|id| *id == hex(&bytes[at..at + 12])) {
+                bytes[at..at + 12].fill(b'A' + nth as u8);
+            }
+        }
+        bytes
+    };
+    let mut records: Vec<_> = store.keys("log").unwrap().iter().map(|key| read(key)).collect();
+    records.iter_mut().for_each(|entry| entry[9..21].fill(0));
+    let mut commits: Vec<_> = ids.iter().map(|id| read(&format!("commits/{id}"))).collect();
+    commits.last_mut().unwrap().drain(22..30);
+    records.extend(commits.iter().map(|commit| expanded(commit, &*store)));
+    records
+}
+
 #[test]
 fn version_1_is_read() {
     check(Arc::new(fixture()));
@@ -75,7 +148,18 @@ fn version_1_is_read() {
 fn the_same_history_is_written_today() {
     let store = Arc::new(MemoryStore::new());
     write(store.clone());
-    check(store);
+    check(store.clone());
+    let (today, then) = (records(store), records(Arc::new(fixture())));
+    assert_eq!((today.len(), then.len()), (29, 29));
+    for (nth, (today, then)) in today.iter().zip(&then).enumerate() {
+        let same = today.iter().zip(then).take_while(|(ours, theirs)| ours == theirs).count();
+        let near = |bytes: &[u8]| {
+            bytes[same.saturating_sub(40)..bytes.len().min(same + 40)].escape_ascii().to_string()
+        };
+        assert!(today == then, "record {nth} differs at byte {same}:\n{}\n{}", near(today), near(then));
+    }
+    // The commits do lead to the chunks.
+    assert!(then[26].windows(large().len()).any(|bytes| bytes == large()));
 }
 
 #[test]

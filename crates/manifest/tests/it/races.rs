@@ -18,7 +18,9 @@ fn repository(location: &str, options: &[(String, String)]) -> Repository {
 #[test]
 #[ignore = "the racing tests start it"]
 fn worker() {
-    let Ok(job) = std::env::var("ZGRID_RACE") else { return };
+    let Ok(job) = std::env::var("ZGRID_RACE") else {
+        return zgrid_testkit::skip("only a racing test starts it");
+    };
     let mut lines = job.lines();
     let (worker, location): (i32, _) = (lines.next().unwrap().parse().unwrap(), lines.next().unwrap());
     let options =

@@ -80,7 +80,8 @@ fn layouts() -> [Options; 4] {
 
 fn objects(store: &dyn Store) -> BTreeMap<String, Vec<u8>> {
     let keys = store.keys("").unwrap().into_iter();
-    keys.map(|key| (key.clone(), store.get(&key, u64::MAX).unwrap().unwrap())).collect()
+    // A job that is under way may delete one meanwhile.
+    keys.filter_map(|key| Some((key.clone(), store.get(&key, u64::MAX).unwrap()?))).collect()
 }
 
 fn copy_of(store: &dyn Store) -> Arc<dyn Store> {
@@ -254,30 +255,48 @@ fn data_goes_first_then_shapes_and_the_summary_last() {
 }
 
 #[test]
-fn a_kill_at_any_call_shows_no_fill_and_the_same_command_goes_on() {
+fn a_kill_at_any_write_shows_no_fill_and_the_same_command_goes_on() {
     for layout in layouts() {
-        let (first, new, mut seen) = (memory(), source(3..14), Vec::new());
-        make(&first, &source(0..5), layout);
-        // Checkpoints go by the clock, so only a count of writes is sure to reach every state.
-        for fail in [FaultyStore::fail_call, FaultyStore::fail_write] {
-            for nth in 0.. {
-                let target = FaultyStore::new(copy_of(&*first));
-                fail(&target, nth).stay_down();
-                if append(&new, &target.shared()).is_ok() {
-                    assert_complete(&target.inner(), &ALL, 14);
-                    break;
-                }
-                let found = lengths(&target.inner(), &ALL);
-                assert!(found.iter().all(|length| [5, 14].contains(length)));
-                seen.push(found);
-                append(&new, &target.inner()).unwrap();
-                assert_complete(&target.inner(), &ALL, 14);
+        let (target, new, mut seen) = (FaultyStore::in_memory(), source(3..14), Vec::new());
+        make(&target.inner(), &source(0..5), layout);
+        // A kill leaves what the store holds at that moment, so one run gives every state.
+        let states = Arc::new(Mutex::new(Vec::new()));
+        let (store, kept) = (target.inner(), states.clone());
+        target.before_each(move |call| {
+            if call.op.is_write() {
+                kept.lock().unwrap().push(copy_of(&*store));
             }
+        });
+        append(&new, &target.shared()).unwrap();
+        assert_complete(&target.inner(), &ALL, 14);
+        for left in states.lock().unwrap().iter() {
+            let found = lengths(left, &ALL);
+            assert!(found.iter().all(|length| [5, 14].contains(length)));
+            seen.push(found);
+            append(&new, left).unwrap();
+            assert_complete(left, &ALL, 14);
         }
         seen.sort();
         seen.dedup();
         // Before any shape, between each two, before the summary, and after it.
         assert_eq!(seen.len(), 5, "{seen:?}");
+    }
+}
+
+#[test]
+fn a_store_that_fails_from_any_call_on_shows_no_fill() {
+    let (names, first) = (["a", "time"], memory());
+    let new = source_with(3..9, (4, 6), &names);
+    make(&first, &source_with(0..5, (4, 6), &names), layouts()[2].clone());
+    for nth in 0.. {
+        let target = FaultyStore::new(copy_of(&*first));
+        target.fail_call(nth).stay_down();
+        if append(&new, &target.shared()).is_ok() {
+            assert_complete(&target.inner(), &names, 9);
+            break;
+        }
+        assert!(target.faults() > 0, "it failed by itself");
+        assert!(lengths(&target.inner(), &names).iter().all(|length| [5, 9].contains(length)));
     }
 }
 

@@ -54,7 +54,7 @@ fn listed_units(settings: Settings<'_>, known: &[(usize, usize)]) -> Option<Vec<
 }
 
 /// Reverses each run of `width` bytes.
-pub(crate) fn swap_all(bytes: &mut [u8], width: usize) {
+pub fn swap_all(bytes: &mut [u8], width: usize) {
     macro_rules! swap {
         ($type:ty) => {
             for number in bytes.as_chunks_mut().0 {

@@ -1,10 +1,9 @@
 //! The changes that a copy can make to each element, and to the metadata that goes with them.
 
-use zarr_meta::json::{self, Value as Json};
-use zarr_meta::{ArrayMetadata, Attributes, DataType, FillValue, ZarrFormat};
+use zarr_meta::{ArrayMetadata, DataType, FillValue, ZarrFormat};
 
 use super::cast::Cast;
-use super::{Encoding, Packing};
+use super::{Encoding, Packing, ValidRange};
 use crate::error::invalid;
 use crate::{Error, Result};
 
@@ -104,15 +103,17 @@ impl Conversion {
         let fill = self.fill_for(&array).unwrap_or_else(|| FillValue::default_for(data_type));
         let mut array = array.with_data_type(data_type.clone(), fill)?;
         let attributes = array.attributes_mut();
+        let changes_numbers = self.from.packing.is_some() || attributes.contains_key("_Unsigned");
+        if matches!(self.kind, Kind::Unpack(_)) && changes_numbers {
+            let range = ValidRange::new(attributes, &self.from, data_type);
+            if range != ValidRange::OPEN {
+                range.write(attributes, data_type);
+            }
+        }
         let was_masked = attributes.contains_key("_FillValue") || !self.from.masks.is_empty();
         result.write_attributes(attributes);
         if !was_masked {
             attributes.shift_remove("_FillValue");
-        }
-        if let (Kind::Unpack(_), Some(packing)) = (&self.kind, self.from.packing)
-            && self.from.data_type.kind() != 'f'
-        {
-            unpack_valid_range(attributes, packing);
         }
         Ok(array)
     }
@@ -155,27 +156,6 @@ impl std::fmt::Display for Conversion {
             }
         }
         self.from.masks().try_for_each(|mask| write!(f, " mask {mask:02x?}"))
-    }
-}
-
-/// CF gives the valid range of packed integers in packed numbers, and readers mask what lies outside it.
-fn unpack_valid_range(attributes: &mut Attributes, Packing { scale, offset }: Packing) {
-    let unpacked = |value: &Json| Some(json::number(value.as_i64()? as f64 * scale + offset));
-    if let Some(Json::Array(range)) = attributes.get_mut("valid_range")
-        && let Some(mut ends) = range.iter().map(unpacked).collect::<Option<Vec<_>>>()
-    {
-        if scale < 0.0 {
-            ends.reverse();
-        }
-        *range = ends;
-    }
-    let keys = ["valid_min", "valid_max"];
-    let ends = keys.map(|key| attributes.get(key).and_then(unpacked));
-    for (key, _) in keys.iter().zip(&ends).filter(|(_, end)| end.is_some()) {
-        attributes.shift_remove(*key);
-    }
-    for (nth, end) in ends.into_iter().enumerate() {
-        attributes.extend(end.map(|end| (keys[nth ^ usize::from(scale < 0.0)].to_owned(), end)));
     }
 }
 

@@ -5,12 +5,14 @@ mod cast;
 mod conversion;
 mod convert;
 mod unpack;
+mod valid_range;
 mod value;
 
 use zarr_meta::DataType;
 use zarr_meta::json::Value as Json;
 
 pub use self::conversion::Conversion;
+pub use self::valid_range::ValidRange;
 pub use self::value::Value;
 use self::value::{Number, Storage};
 use crate::error::invalid;

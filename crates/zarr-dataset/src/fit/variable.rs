@@ -3,7 +3,7 @@
 use zarr_meta::json::print_line;
 
 use super::{Fit, Variable};
-use crate::{Encoding, Error, Result};
+use crate::{Encoding, Error, Result, ValidRange};
 
 /// How the elements of a new array become those of a stored one.
 #[derive(Debug, Clone)]
@@ -90,7 +90,7 @@ pub(super) fn check_attributes<E: From<Error>>(
     conversion: &Conversion,
 ) -> Option<String> {
     // A range is in stored numbers, so it must differ where they do.
-    let ranges = ["valid_range", "valid_min", "valid_max"].into_iter().filter(|_| conversion.is_copy());
+    let ranges = ValidRange::KEYS.into_iter().filter(|_| conversion.is_copy());
     let (key, stored, added) =
         ["flag_values", "flag_masks", "flag_meanings"].into_iter().chain(ranges).find_map(|key| {
             let (stored, added) = (old.metadata.attributes().get(key)?, new.metadata.attributes().get(key)?);

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use zarr_codecs::strided::copy_box;
-use zarr_dataset::Encoding;
+use zarr_dataset::{Encoding, ValidRange};
 use zarr_meta::{Attributes, DataType};
 
-use super::attributes::ValidRange;
 use crate::source::array::{Values, sized};
 use crate::{Error, Result};
 

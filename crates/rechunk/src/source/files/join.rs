@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use zarr_array::store::join_key;
 use zarr_codecs::Context;
-use zarr_dataset::Encoding;
+use zarr_dataset::{Encoding, ValidRange};
 use zarr_meta::{ArrayMetadata, ChunkGrid, FillValue, Region};
 use zarr_refs::Variable;
 
 use super::array::{FileArray, Piece};
-use super::attributes::{ValidRange, quoted_units};
+use super::attributes::quoted_units;
 use super::conversion::{Conversion, common_type};
 use super::opened::{Opened, group_nodes};
 use super::order::{Order, Segment};

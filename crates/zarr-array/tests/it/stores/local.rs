@@ -19,13 +19,16 @@ fn a_killed_writer_leaves_the_old_object_or_the_new() {
     }
     let folder = tempfile::tempdir().unwrap();
     let store = LocalStore::new(folder.path());
-    for _ in 0..5 {
+    for reads in 0..5 {
         store.put("c/0", &versions[1], PutMode::Replace).unwrap();
         let mut writer = child(folder.path().to_str().unwrap()).stdout(Stdio::null()).spawn().unwrap();
         while store.stat("c/0").unwrap().unwrap().size == versions[1].len() as u64 {
             assert!(writer.try_wait().unwrap().is_none(), "the writer ended before it was seen at work");
         }
-        std::thread::sleep(std::time::Duration::from_micros(fastrand::u64(..2000)));
+        // A reader sees whole objects too, and its reads move the moment of the kill.
+        for _ in 0..reads {
+            assert!(versions.contains(&store.get("c/0", u64::MAX).unwrap().unwrap()));
+        }
         writer.kill().unwrap();
         writer.wait().unwrap();
         assert!(versions.contains(&store.get("c/0", u64::MAX).unwrap().unwrap()));
