@@ -44,7 +44,10 @@ fn writes_chunk(call: &Call) -> bool {
 /// What a kill would leave of a store now.
 fn left_by_a_kill(store: &FaultyStore) -> Outcome<Arc<dyn Store>> {
     let (store, copy) = (store.inner(), disk().shared());
-    for key in store.keys("")? {
+    let mut keys = store.keys("")?;
+    // A marker vouches only for objects that are no newer than itself.
+    keys.sort_by_key(|key| key.contains("/done/"));
+    for key in keys {
         if let Some(bytes) = store.get(&key, u64::MAX)? {
             copy.put(&key, &bytes, PutMode::Replace)?;
         }
@@ -154,7 +157,7 @@ fn a_full_or_read_only_disk_stops_the_job_and_it_resumes() -> Outcome<()> {
 fn damaged_scratch_is_written_again_and_sound_scratch_is_kept() -> Outcome<()> {
     let source = maps(&[500])?;
     let expected = hashes(source.store())?;
-    for (max_mem, is_packed) in [(1 << 20, true), (200_000, false)] {
+    for max_mem in [1 << 20, 200_000] {
         let (target, scratch) = (disk(), disk().shared());
         let options = options([500, 2, 40], &scratch).max_mem(max_mem).threads(1);
         let job = Job::new(&source, target.shared(), "", options)?;
@@ -170,15 +173,14 @@ fn damaged_scratch_is_written_again_and_sound_scratch_is_kept() -> Outcome<()> {
             target.fail_when(writes_chunk);
             assert!(job.run().is_err());
             target.heal();
-            // A packed object has an index beside it.
             let keys = scratch.keys("")?;
-            assert_eq!(keys[1].ends_with("-index"), is_packed, "{keys:?}");
             let sound = scratch.get(&keys[nth], u64::MAX)?.unwrap();
             let mut bytes = sound.clone();
             damage(&mut bytes);
             scratch.put(&keys[nth], &bytes, PutMode::Replace)?;
             let reads = job.run()?.source_reads;
-            assert!((reads == 0) == (bytes == sound) && reads <= 500 / 4, "{reads} reads for {}", keys[nth]);
+            // What a merge pass wrote is made again from the pass before, with no read.
+            assert!(reads <= if bytes == sound { 0 } else { 500 / 4 }, "{reads} reads for {}", keys[nth]);
             assert_eq!(hashes(&target.shared())?, expected);
         }
     }

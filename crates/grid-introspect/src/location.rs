@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
 use zarr_array::Node;
-use zarr_array::store::{self, Store, StoreError, StoreOptions, join_key};
+use zarr_array::store::{self, Sending, Store, StoreError, StoreOptions, join_key};
 use zarr_manifest::{MAIN_BRANCH, Repository, Session};
+use zarr_meta::limits::MAX_DEPTH;
 
 use crate::icechunk::{self, Access};
 use crate::repo::refusal;
@@ -107,6 +108,11 @@ impl Location {
         &self.text
     }
 
+    /// How to send requests that don't depend on each other.
+    pub(crate) fn sending(&self) -> Sending {
+        if self.text.contains("://") { Sending::AtOnce } else { Sending::InTurn }
+    }
+
     /// The storage options.
     pub fn options(&self) -> &StoreOptions {
         &self.options
@@ -154,7 +160,7 @@ impl Location {
     /// If it is in one, or as [`resolve`](Self::resolve).
     #[doc(hidden)]
     pub fn check_not_icechunk(&self) -> Result<()> {
-        match self.enclosing(&store::open(&self.text, &self.options)?)? {
+        match self.enclosing(&store::open(&self.text, &self.options)?, Sending::InTurn)? {
             Some(found) if found.is_icechunk => Err(not_ours(&*found.root)),
             _ => Ok(()),
         }
@@ -173,8 +179,8 @@ impl Location {
         // A plain node costs no request beyond its own.
         let store = store::open(&self.text, &self.options)?;
         let plain = self.reference.is_none().then(|| Node::open(Arc::clone(&store), ""));
-        if let Some(plain) =
-            plain.filter(|plain| plain.is_ok() || !matches!(self.enclosing(&store), Ok(Some(_))))
+        if let Some(plain) = plain
+            .filter(|plain| plain.is_ok() || !matches!(self.enclosing(&store, Sending::InTurn), Ok(Some(_))))
         {
             return Ok((plain?, None));
         }
@@ -187,7 +193,7 @@ impl Location {
     /// # Errors
     /// If the location or an option is not valid, or the store fails.
     pub fn repository(&self) -> Result<Option<(Repository, String)>> {
-        let found = self.enclosing(&store::open(&self.text, &self.options)?)?;
+        let found = self.enclosing(&store::open(&self.text, &self.options)?, Sending::InTurn)?;
         let ours = found.filter(|found| !found.is_icechunk);
         ours.map(|found| Ok((Repository::open(found.root)?, found.path))).transpose()
     }
@@ -200,7 +206,9 @@ impl Location {
             Ok(Place::new(session, path))
         };
         let refuse = |problem: &str| Err(refusal(format!("{} {problem}", store.describe(""))));
-        match (self.enclosing(&store)?, access) {
+        // Most targets are in no repository, so every folder above them has to be asked.
+        let sending = if access == Access::Read { Sending::InTurn } else { Sending::of(&*store) };
+        match (self.enclosing(&store, sending)?, access) {
             (Some(Enclosing { root, path, is_icechunk: true }), Access::Read) => {
                 in_icechunk(root, &path, access)
             }
@@ -230,33 +238,42 @@ impl Location {
         }
     }
 
-    fn enclosing(&self, store: &Arc<dyn Store>) -> Result<Option<Enclosing>> {
-        let (mut store, mut path, mut urls) = (Arc::clone(store), String::new(), web_parents(&self.text));
-        // The user named this place, and knows nothing of the key that tells a repository.
-        let mut found = repository_at(&*store).map_err(|error| match error {
-            zarr_manifest::Error::Store(cause) => {
-                StoreError::new(cause.kind(), store.describe(""), cause.message()).with_cause(cause).into()
-            }
-            other => other,
-        })?;
-        while found.is_none() {
+    fn enclosing(&self, store: &Arc<dyn Store>, sending: Sending) -> Result<Option<Enclosing>> {
+        let (mut folders, mut urls) = (vec![(Arc::clone(store), String::new())], web_parents(&self.text));
+        while let Some((folder, path)) = folders.last().filter(|_| folders.len() <= MAX_DEPTH) {
             let by_url =
                 urls.next().and_then(|(url, name)| Some((store::open(&url, &self.options).ok()?, name)));
-            let Some((parent, name)) = by_url.or_else(|| store.parent()) else { return Ok(None) };
-            // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
-            let Ok(exists) = repository_at(&*parent) else { return Ok(None) };
-            (store, path, found) = (parent, join_key(&name, &path), exists);
+            let Some((parent, name)) = by_url.or_else(|| folder.parent()) else { break };
+            folders.push((parent, join_key(&name, path)));
         }
-        Ok(found.map(|is_icechunk| Enclosing { root: store, path, is_icechunk }))
+        let found = sending.map(&folders, |(folder, _)| repository_at(&**folder, sending));
+        for ((root, path), found) in folders.iter().zip(found) {
+            match found {
+                Ok(None) => {}
+                Ok(Some(is_icechunk)) => {
+                    return Ok(Some(Enclosing { root: Arc::clone(root), path: path.clone(), is_icechunk }));
+                }
+                // Credentials often reach no higher than the user's own prefix. A repository there would be of no use.
+                Err(_) if !path.is_empty() => break,
+                // The user named this place, and knows nothing of the key that tells a repository.
+                Err(zarr_manifest::Error::Store(cause)) => {
+                    let error = StoreError::new(cause.kind(), store.describe(""), cause.message());
+                    return Err(zarr_manifest::Error::from(error.with_cause(cause)).into());
+                }
+                Err(other) => return Err(other.into()),
+            }
+        }
+        Ok(None)
     }
 }
 
 /// Whether a repository lies at the root of `store`, and if so whether it is Icechunk's.
-fn repository_at(store: &dyn Store) -> zarr_manifest::Result<Option<bool>> {
-    if Repository::exists(store)? {
-        return Ok(Some(false));
-    }
-    Ok(icechunk::exists(store)?.then_some(true))
+fn repository_at(store: &dyn Store, sending: Sending) -> zarr_manifest::Result<Option<bool>> {
+    let look = |is_icechunk: bool| {
+        let exists = if is_icechunk { icechunk::exists(store, sending)? } else { Repository::exists(store)? };
+        Ok(exists.then_some(is_icechunk))
+    };
+    sending.map([false, true], look).find_map(zarr_manifest::Result::transpose).transpose()
 }
 
 fn not_ours(icechunk: &dyn Store) -> Error {

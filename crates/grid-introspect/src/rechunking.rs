@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use rechunk::source::Variables;
 use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
+use zarr_array::store::Sending;
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
 use crate::icechunk::{self, PendingCommit};
@@ -33,10 +34,15 @@ impl Rechunk {
     /// If a location can't be opened, the options don't suit the source, or no plan fits the memory limit.
     pub fn new(source: &Location, target: &Location, options: Options) -> Result<Self> {
         target.check_target_of(source)?;
-        // The target comes first: a commit between the two is then a conflict, and not overwritten.
-        let target = target.resolve_target()?;
-        let icechunk = PendingCommit::of(&target, source)?;
-        Ok(Self { icechunk, ..Self::of_source(source.open_source()?, target, options)? })
+        let sending = target.sending();
+        let (place, mut opened) = sending.both(|| target.resolve_target(), || source.open_source())?;
+        // A snapshot is read after the target's: a commit between the two is then a conflict, and not overwritten.
+        let is_snapshot = matches!(&opened, Source::Zarr(node, ..) if node.store().is_versioned());
+        if sending == Sending::AtOnce && is_snapshot && place.store.is_versioned() {
+            opened = source.open_source()?;
+        }
+        let icechunk = PendingCommit::of(&place, source)?;
+        Ok(Self { icechunk, ..Self::of_source(opened, place, options)? })
     }
 
     /// As [`new`](Self::new), between places that are open. It [sets the memory](Session::set_memory) of

@@ -55,7 +55,7 @@ fn a_stopped_rechunk_resumes(place: &CloudPlace, run: impl Fn(&str) -> Ran) {
 fn a_repository_takes_commits(run: impl Fn(&str) -> Ran) {
     run("repo import in @/repo").ok();
     run("repo tag @/repo v1").ok();
-    run("rechunk @/repo @/repo --chunks time=2,x=1 --overwrite --resume").ok();
+    run("rechunk @/repo @/repo --chunks time=2,x=1 --overwrite").ok();
     run("verify in @/repo").ok();
     run("repo roll @/repo --dim time --by -2").ok();
     assert_eq!(run("verify in @/repo").code, Some(1));

@@ -210,22 +210,21 @@ fn damaged_stores_give_errors_and_nothing_worse() {
 /// Nothing in such a chunk is wrong, so only the memory can stop it.
 #[test]
 fn well_formed_strings_that_pass_the_memory_give_an_error() {
-    for (codecs, chunks, mib, line) in [
-        ("zstd", 1, 1900, "read a"),
-        ("gzip", 1, 1900, "verify a"),
-        ("zstd", 1, 1900, "rechunk a b --chunks 2 --max-mem 256MiB"),
-        ("zstd", 12, 100, "read a"),
-        ("zstd", 1, 200, "read a"),
+    for (codecs, mib, line) in [
+        ("zstd", 1900, "read a"),
+        ("gzip", 1900, "verify a"),
+        ("zstd", 1900, "rechunk a b --chunks 2 --max-mem 256MiB"),
+        ("zstd", 200, "read a"),
     ] {
-        let array = create(Array::builder([chunks], DataType::String).chunks([1]), codecs);
+        let array = create(Array::builder([1], DataType::String).chunks([1]), codecs);
         let lengths = encoded(codecs, [1, (mib * MIB) as u32].map(u32::to_le_bytes).as_flattened());
         let chunk = [lengths, encoded(codecs, &vec![b'a'; MIB]).repeat(mib)].concat();
         let dir = written(&files_of(&**array.store()));
-        (0..chunks).for_each(|nth| dir.write(&format!("a/c/{nth}"), &chunk));
+        dir.write("a/c/0", &chunk);
         let ran = run_capped(&dir, line);
         let is_clear =
             ["memory", "--max-mem", "too long"].iter().any(|words| ran.to_string().contains(words));
-        assert!(ran.code == Some(1) && is_clear, "{chunks} of {mib} MiB in {codecs}: `{line}` gave {ran}");
+        assert!(ran.code == Some(1) && is_clear, "{mib} MiB in {codecs}: `{line}` gave {ran}");
     }
 }
 

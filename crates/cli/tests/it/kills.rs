@@ -11,13 +11,13 @@ use zgrid_testkit::{Mishap, S3Place, Server, cases, s3_place};
 
 use crate::harness::Dir;
 
-/// Each job, and the scratch that it writes.
-const JOBS: [(&str, &str); 5] = [
-    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 1", "packed"),
-    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 2", "plain"),
-    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 2 --max-scratch 2MB", "plain"),
-    ("--chunks t=5,y=20,x=20 --shards t=10,y=60,x=60", "none"),
-    ("--shards t=4", "none"),
+/// Each job, and whether it writes scratch.
+const JOBS: [(&str, bool); 5] = [
+    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 1", true),
+    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 2", true),
+    ("--chunks t=-1,y=8,x=16 --max-mem 1MiB --codec none --threads 2 --max-scratch 2MB", true),
+    ("--chunks t=5,y=20,x=20 --shards t=10,y=60,x=60", false),
+    ("--shards t=4", false),
 ];
 
 const ARRAYS: [&str; 2] = ["a", "b"];
@@ -84,11 +84,10 @@ fn litter(dir: &Dir) -> String {
 fn a_killed_rechunk_is_complete_or_does_not_open_and_resumes() {
     let (dir, mut rng, mut kills) = (with_dataset(), Rng::with_seed(5), 0);
     let (target, wanted) = (dir.store("out"), cases(15).end);
-    for (nth, (job, scratch)) in (1..).zip(JOBS) {
+    for (nth, (job, has_scratch)) in (1..).zip(JOBS) {
         dir.run(&format!("rechunk in staged {job} --stage 0 --part 0/1")).ok();
         let left = dir.store("staged").keys("").unwrap().concat();
-        let found = [("-index", "packed"), ("scratch", "plain"), ("", "none")];
-        assert_eq!(found.iter().find(|kind| left.contains(kind.0)).unwrap().1, scratch, "{job}");
+        assert_eq!(left.contains("scratch"), has_scratch, "{job}");
         std::fs::remove_dir_all(dir.path("staged")).unwrap();
 
         let mut span = timed(&dir, &format!("rechunk in out {job} --overwrite"));

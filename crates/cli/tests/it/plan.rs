@@ -37,7 +37,7 @@ fn a_shape_alone_is_planned() {
     to        8760 × 16 × 32
     reads     17,520 (2.00 times the least possible, 8,760)
     writes    2,070
-    memory    511 MiB of 1.86 GiB, on 1 thread
+    memory    1018 MiB of 1.86 GiB, on 1 thread
     scratch   17.3 GiB
     stages    4
 

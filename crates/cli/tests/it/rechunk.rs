@@ -141,14 +141,14 @@ fn parts_run_in_stages_and_belong_to_one_job() {
     error: out: no job has been started here; run its parts first
     [exit 1]
     ");
-    assert_snapshot!(dir.run(&format!("{job} --stage 0 --part 0/2")), @r"Ran part 0/2 of stage 0 (stages 0 to 1): 20 reads, 0 writes, 0 B stored");
+    assert_snapshot!(dir.run(&format!("{job} --stage 0 --part 0/2")), @r"Ran part 0/2 of stage 0 (stages 0 to 2): 20 reads, 0 writes, 0 B stored");
     assert_snapshot!(dir.run(&format!("{job} --stage 1 --part 0/2")), @r"
     error: out: stage 0 lacks 2 of its 4 tasks; run all of its parts first
     This part is unfinished, and may be run again.
     [exit 1]
     ");
-    assert_snapshot!(dir.run(&format!("{job} --stage 2 --part 0/2")), @r"
-    error: there is no stage 2: the job has 2, numbered from 0
+    assert_snapshot!(dir.run(&format!("{job} --stage 3 --part 0/2")), @r"
+    error: there is no stage 3: the job has 3, numbered from 0
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk plain out --chunks -1,2,2 --resume"), @r"
@@ -159,7 +159,9 @@ fn parts_run_in_stages_and_belong_to_one_job() {
     error: out: it holds an unfinished job; go on with --resume, or start again with --overwrite
     [exit 1]
     ");
-    for part in ["--stage 0 --part 1/2", "--stage 1 --part 1/2", "--stage 1 --part 0/2", "--finish"] {
+    let parts = [(0, 1), (1, 1), (1, 0), (2, 0), (2, 1)]
+        .map(|(stage, nth)| format!("--stage {stage} --part {nth}/2"));
+    for part in parts.iter().map(String::as_str).chain(["--finish"]) {
         assert!(!dir.path("out/zarr.json").exists());
         dir.run(&format!("{job} {part}")).ok();
     }

@@ -243,7 +243,7 @@ fn a_summary_is_written_as_often_for_many_changed_nodes_as_for_few() {
         };
         update();
         for nth in 0..count {
-            session.shift_array(&format!("moved{nth}"), &[-2]).unwrap();
+            session.shift_array(&format!("moved{nth}"), &[-1]).unwrap();
             root.delete(&format!("lost{nth}")).unwrap();
         }
         session.commit("Second").unwrap();

@@ -12,7 +12,7 @@ use rechunk::Options;
 use rechunk::copy::CopyReport;
 use rechunk::source::Dataset;
 use zarr_array::Node;
-use zarr_array::store::{ByteRange, Store, StoreErrorKind, StoreExt, StoreResult, join_key};
+use zarr_array::store::{ByteRange, Sending, Store, StoreErrorKind, StoreExt, StoreResult, join_key};
 use zarr_meta::{Attributes, json};
 
 #[cfg(not(feature = "icechunk"))]
@@ -59,20 +59,20 @@ pub(crate) enum Access {
 }
 
 /// Whether an Icechunk repository, of format 1 or 2, lies at the root of `store`.
-pub(crate) fn exists(store: &dyn Store) -> StoreResult<bool> {
-    let look = || {
+pub(crate) fn exists(store: &dyn Store, sending: Sending) -> StoreResult<bool> {
+    let is_format_2 = || {
         let mut start = Vec::new();
         store.read("repo", ByteRange::Span(0..12), &mut start)?;
-        if start == "ICE🧊CHUNK".as_bytes() {
-            return Ok(true);
-        }
-        let main = store.get("refs/branch.main/ref.json", 4096)?;
-        StoreResult::Ok(
-            main.is_some_and(|text| json::parse(&text).is_ok_and(|main| main["snapshot"].is_string())),
-        )
+        Ok(start == "ICE🧊CHUNK".as_bytes())
     };
+    let is_format_1 = || {
+        let main = store.get("refs/branch.main/ref.json", 4096)?;
+        Ok(main.is_some_and(|text| json::parse(&text).is_ok_and(|main| main["snapshot"].is_string())))
+    };
+    let looks: [&(dyn Fn() -> StoreResult<bool> + Sync); 2] = [&is_format_2, &is_format_1];
+    let found = sending.map(looks, |look| look()).find(|found| !matches!(found, Ok(false)));
     // Some servers answer for an absent key with a refusal, or with a page of their own.
-    match look() {
+    match found.unwrap_or(Ok(false)) {
         Err(error) if matches!(error.kind(), StoreErrorKind::Denied | StoreErrorKind::TooLarge) => Ok(false),
         found => found,
     }

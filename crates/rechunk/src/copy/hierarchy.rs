@@ -50,8 +50,9 @@ pub fn export(source: &Node, store: Arc<dyn Store>) -> Result<CopyReport> {
         return Err(Error::Invalid(format!("{} is not empty; export to a new place", store.describe(""))));
     }
     let identity = SourceIdentity { place: source.root.store().describe(source.root.path()), version: None };
+    let record = Record::new(Purpose::Export, Identity::new(identity, &[], &nodes), Vec::new());
     let request = ClaimRequest {
-        record: Record::new(Purpose::Export, Identity::new(identity, &[], &nodes), Vec::new()),
+        record: &|| Ok(record.clone()),
         role: Role::Whole,
         if_exists: if is_stopped_export { IfExists::Overwrite } else { IfExists::Refuse },
         ticket: None,

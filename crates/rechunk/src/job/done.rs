@@ -1,6 +1,6 @@
 //! Which tasks of an array are done: those with a marker that the source and the target still bear out.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
@@ -93,6 +93,12 @@ impl<'a> Done<'a> {
         });
         objects.tidy();
         Ok((!is_empty).then(|| Arc::new(objects)))
+    }
+
+    /// Drops the markers that another check of the same ones has dropped.
+    pub(super) fn keep_those_of(&mut self, other: &Self) {
+        let kept: HashSet<_> = other.markers.iter().collect();
+        self.markers.retain(|marker| kept.contains(marker));
     }
 
     /// The parts of `tasks` that have no marker.

@@ -116,7 +116,7 @@ impl Job {
         let _frees = PromptFrees::begin();
         self.left_unfinished.store(false, Ordering::Relaxed);
         self.check_apart()?;
-        let (record, can_stage) = (self.new_record(Purpose::Rechunk)?, self.can_stage);
+        let can_stage = self.can_stage;
         if matches!(role, Role::Whole | Role::Start) {
             replace::try_casts(&self.spec.arrays)?;
         }
@@ -125,7 +125,7 @@ impl Job {
             replace::sample(self.spec.arrays.iter())?;
         }
         match self.target.claim(&ClaimRequest {
-            record,
+            record: &|| self.new_record(Purpose::Rechunk),
             role,
             if_exists,
             ticket,

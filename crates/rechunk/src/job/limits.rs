@@ -31,14 +31,6 @@ pub(super) fn place_with(origin: &dyn Origin, metadata_bytes: u64) -> String {
     }
 }
 
-/// The most scratch to plan for, where the user has asked for at most `asked`.
-pub(super) fn max_scratch(asked: u64, scratch: &ScratchPlace) -> u64 {
-    match scratch.store.free_space() {
-        Some(free) if asked < u64::MAX => asked.min(free - free / 10),
-        _ => asked.min(scratch.room()),
-    }
-}
-
 /// Says so if the disk, and not the limit that was asked for, makes a plan read its source again.
 pub(super) fn scratch_warning(
     asked: u64,

@@ -111,7 +111,7 @@ impl Job {
         let stored = stored.collect::<Result<Vec<_>>>()?;
 
         let threads = options.threads.unwrap_or_else(Pipeline::default_threads);
-        let all_scratch = limits::max_scratch(options.max_scratch, &scratch);
+        let all_scratch = scratch.room(options.max_scratch);
         let caches = pyramids::CacheRoom::new(&spec.arrays, &scratch, all_scratch);
         let (max_scratch, metadata_bytes) =
             (all_scratch - caches.bytes, limits::metadata_bytes(&spec, &*origin));

@@ -5,6 +5,7 @@ use std::sync::Mutex;
 use std::thread::Builder;
 
 use zarr_array::driver::{Pipeline, lock};
+use zarr_array::store::Sending;
 
 use super::done::Done;
 use super::limits::within_file_limit;
@@ -34,9 +35,9 @@ impl<'a> Run<'a> {
                 let sync = Builder::new()
                     .spawn_scoped(scope, || self.claim.store().sync())
                     .map_err(thread_refused)?;
-                let damaged = origin.check_unchanged().and_then(|()| self.damaged());
+                let checked = self.sending().both(|| origin.check_unchanged(), || self.damaged());
                 join(sync)?;
-                damaged
+                checked.map(|((), damaged)| damaged)
             })?;
             match damaged.first() {
                 None => break,
@@ -52,6 +53,10 @@ impl<'a> Run<'a> {
             }
         }
         Ok(())
+    }
+
+    fn sending(&self) -> Sending {
+        Sending::of(&**self.claim.store())
     }
 
     fn for_each_member(&self, work: impl Fn(&Member<'a>) -> Result<()> + Sync) -> Result<()> {
@@ -86,11 +91,16 @@ impl<'a> Run<'a> {
     fn damaged(&self) -> Result<Vec<Member<'a>>> {
         let damaged = Mutex::new(Vec::new());
         self.for_each_member(|member| {
-            let mut done = self.marked(member)?;
-            if self.claim.is_marked(&member.spec.path) {
-                done.check_target(&self.stored(member), self.meter)?;
-                lock(&damaged).extend(done.first_incomplete().map(|_| *member));
+            if !self.claim.is_marked(&member.spec.path) {
+                return self.marked(member).map(drop);
             }
+            let list_target = || {
+                let mut done = Done::new(member.schedule, self.checkpoints.markers_of(member.nth));
+                done.check_target(&self.stored(member), self.meter).map(|_| done)
+            };
+            let (mut done, stored) = self.sending().both(|| self.marked(member), list_target)?;
+            done.keep_those_of(&stored);
+            lock(&damaged).extend(done.first_incomplete().map(|_| *member));
             Ok(())
         })?;
         Ok(std::mem::take(&mut lock(&damaged)))

@@ -15,6 +15,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(10);
 /// A kill loses at most this much time, or a sixteenth of the job, beyond the tasks in hand.
 const CHECKPOINT_EVERY: Duration = Duration::from_secs(30);
 pub(super) const CHECKPOINTS: u64 = 16;
+/// At the end of a job, so little time is not saved: the job would wait for the save.
+const LAST_STRETCH: Duration = Duration::from_millis(300);
 
 pub(crate) type ProgressHook<'a> = dyn FnMut(Progress) -> ControlFlow<()> + 'a;
 
@@ -42,9 +44,9 @@ pub(super) fn supervise(
     let save_often = move |checkpoints: &Checkpoints<'_>| {
         let mut saved_at = Instant::now();
         while saves_end.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
-            if checkpoints.unsaved_weight() > (total / CHECKPOINTS) as f64
-                || saved_at.elapsed() > CHECKPOINT_EVERY
-            {
+            let (share, since) = (total / CHECKPOINTS, saved_at.elapsed());
+            let ends_soon = total.saturating_sub(meter.done.get()) <= 2 * share && since < LAST_STRETCH;
+            if checkpoints.unsaved_weight() > share as f64 && !ends_soon || since > CHECKPOINT_EVERY {
                 checkpoints.save().inspect_err(|_| meter.stop())?;
                 saved_at = Instant::now();
             }

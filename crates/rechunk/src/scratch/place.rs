@@ -58,10 +58,12 @@ impl ScratchPlace {
         }
     }
 
-    /// The most to put there. On the target's disk, the target needs room too.
-    pub(crate) fn room(&self) -> u64 {
-        let share = |free: u64| if self.is_in_target { free / 2 } else { free - free / 10 };
-        if self.is_usable { self.store.free_space().map_or(u64::MAX, share) } else { 0 }
+    /// The most to put there, where the user has allowed `asked`. On the target's disk the target needs room too,
+    /// unless the user has named a limit.
+    pub(crate) fn room(&self, asked: u64) -> u64 {
+        let is_shared = self.is_in_target && asked == u64::MAX;
+        let share = |free: u64| if is_shared { free / 2 } else { free - free / 10 };
+        if self.is_usable { self.store.free_space().map_or(u64::MAX, share).min(asked) } else { 0 }
     }
 
     /// Its folder, if it is a local one.

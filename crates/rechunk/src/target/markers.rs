@@ -14,7 +14,7 @@ use zarr_array::store::ObjectInfo;
 use crate::digest::digest;
 
 /// Sums over a set of objects, so that sets can be joined and compared in any order.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Fingerprint {
     names: u64,
     sizes: u64,
@@ -51,7 +51,7 @@ impl Fingerprint {
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub(crate) struct Marker {
     /// The array, by its place in the job.
     pub(crate) array: usize,

@@ -74,8 +74,8 @@ pub(crate) enum Role {
 }
 
 pub(crate) struct ClaimRequest<'a> {
-    /// What to record, if this run starts the job.
-    pub(crate) record: Record,
+    /// What to record, if this run starts the job. It may take requests to the source.
+    pub(crate) record: &'a dyn Fn() -> Result<Record>,
     pub(crate) role: Role,
     pub(crate) if_exists: IfExists,
     /// The record that the parts were given.

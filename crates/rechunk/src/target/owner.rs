@@ -14,7 +14,7 @@ use std::sync::{Arc, Mutex};
 
 use zarr_array::documents::{JOB_FOLDER, JOB_RECORD};
 use zarr_array::driver::lock;
-use zarr_array::store::{Lock, LockMode, Prefixed, PutMode, Store, StoreErrorKind, join_key};
+use zarr_array::store::{Lock, LockMode, Prefixed, PutMode, Sending, Store, StoreErrorKind, join_key};
 
 use super::Role;
 use super::record::{Record, new_id};
@@ -60,6 +60,14 @@ pub(super) fn write_record(store: &dyn Store, path: &str, record: &Record, repla
     Ok(true)
 }
 
+/// How far a run has got with shutting the others out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Entry {
+    Outside,
+    HasFence,
+    Entered,
+}
+
 pub(super) struct Owner {
     pub(super) store: Arc<dyn Store>,
     pub(super) path: String,
@@ -69,7 +77,7 @@ pub(super) struct Owner {
     run: String,
     /// The store behind that fence.
     pub(super) fenced: Arc<dyn Store>,
-    has_entered: Mutex<bool>,
+    entry: Mutex<Entry>,
     _locks: Arc<Vec<Lock>>,
 }
 
@@ -92,7 +100,7 @@ impl Owner {
         };
         let fenced = behind(store, &join_key(path, &format!("{}/{RUNS}/{run}", record.folder())));
         let (store, path, scratch) = (store.clone(), path.to_owned(), scratch.clone());
-        Self { store, path, record, scratch, run, fenced, has_entered: false.into(), _locks: locks }
+        Self { store, path, record, scratch, run, fenced, entry: Entry::Outside.into(), _locks: locks }
     }
 
     /// The key of something in the job's folder.
@@ -105,27 +113,47 @@ impl Owner {
         join_key(&self.job_key(&format!("{RUNS}/{}", self.run)), name)
     }
 
+    pub(super) fn sending(&self) -> Sending {
+        Sending::of(&*self.store)
+    }
+
+    /// The first step of [`enter`](Self::enter), which must follow.
+    pub(super) fn make_fence(&self) -> Result<()> {
+        let mut entry = lock(&self.entry);
+        if *entry == Entry::Outside {
+            self.store.put(&self.fence_key(FENCE), b"\n", PutMode::Replace)?;
+            *entry = Entry::HasFence;
+        }
+        Ok(())
+    }
+
     /// Makes this run's fence, and shuts the job's other runs out. Only the first call does anything.
     pub(super) fn enter(&self) -> Result<()> {
-        let mut has_entered = lock(&self.has_entered);
-        if *has_entered {
-            return Ok(());
+        self.make_fence()?;
+        let (mut entry, runs) = (lock(&self.entry), self.job_key(RUNS));
+        if *entry == Entry::HasFence {
+            let ((), names) =
+                self.sending().both(|| self.check_record(), || Ok(self.store.list_folders(&runs)?))?;
+            self.remove_folders(&runs, names, |run| run != self.run)?;
+            *entry = Entry::Entered;
         }
-        self.store.put(&self.fence_key(FENCE), b"\n", PutMode::Replace)?;
-        self.check_record()?;
-        self.remove_folders(&self.job_key(RUNS), |run| run != self.run)?;
-        *has_entered = true;
         Ok(())
     }
 
     /// Shuts out the runs of every earlier job, and deletes what they kept in their folders.
     pub(super) fn remove_other_jobs(&self) -> Result<()> {
-        self.remove_folders(&self.path, |name| name.starts_with(JOB_FOLDER) && name != self.record.folder())
+        let is_other_job = |name: &str| name.starts_with(JOB_FOLDER) && name != self.record.folder();
+        self.remove_folders(&self.path, self.store.list_folders(&self.path)?, is_other_job)
     }
 
-    fn remove_folders(&self, parent: &str, is_doomed: impl Fn(&str) -> bool) -> Result<()> {
-        for name in self.store.list_folders(parent)?.iter().filter(|name| is_doomed(name)) {
-            self.fenced.delete_prefix(&join_key(parent, name))?;
+    fn remove_folders(
+        &self,
+        parent: &str,
+        names: Vec<String>,
+        is_doomed: impl Fn(&str) -> bool,
+    ) -> Result<()> {
+        for name in names.into_iter().filter(|name| is_doomed(name)) {
+            self.fenced.delete_prefix(&join_key(parent, &name))?;
         }
         Ok(())
     }
@@ -141,14 +169,17 @@ impl Owner {
         self.fenced.put(&join_key(&folder, FENCE), b"\n", PutMode::Unpublished)?;
         // That may have made the folders above it again, just after they were removed.
         self.check()?;
-        self.remove_folders(&versions, |other| other != name)?;
+        self.remove_folders(&versions, self.store.list_folders(&versions)?, |other| other != name)?;
         Ok(behind(&self.store, &folder))
     }
 
     /// Fails unless the target is still this run's.
     pub(super) fn check(&self) -> Result<()> {
-        self.check_record()?;
-        if *lock(&self.has_entered) && self.store.stat(&self.fence_key(FENCE))?.is_none() {
+        let has_entered = *lock(&self.entry) == Entry::Entered;
+        let is_shut_out = || Ok(has_entered && self.store.stat(&self.fence_key(FENCE))?.is_none());
+        if let ((), true) = self.sending().both(|| self.check_record(), is_shut_out)? {
+            // The fence also goes with its job, which may have ended since the record was read.
+            self.check_record()?;
             return Err(self.lost("another run of this job has taken it over; let that one finish"));
         }
         Ok(())

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use zarr_array::documents::{self, JOB_FOLDER, Parents};
-use zarr_array::store::{Lock, LockMode, Store, StoreExt};
+use zarr_array::store::{Lock, LockMode, Sending, Store, StoreExt};
 
 use super::in_place::InPlaceClaim;
 use super::owner::{Owner, take_lock, write_record};
@@ -91,10 +91,10 @@ impl PlainTarget {
         })
     }
 
-    fn decide(&self, request: &ClaimRequest<'_>) -> Result<Decision> {
+    fn decide(&self, found: Found, ours: &Record, request: &ClaimRequest<'_>) -> Result<Decision> {
         let start = |old, replaces_record| Ok(Decision::Start { old, replaces_record });
         let old_node = if request.can_stage { Old::Kept } else { Old::Cleared };
-        match (self.look()?, request.if_exists) {
+        match (found, request.if_exists) {
             (Found::Nothing, _) if request.role == Role::Finish || request.ticket.is_some() => {
                 let place = self.store.describe(&self.path);
                 Err(Error::Incomplete(format!("{place}: no job has been started here; run its parts first")))
@@ -116,7 +116,7 @@ impl PlainTarget {
                 }
                 start(if has_node { old_node } else { Old::Cleared }, true)
             }
-            (Found::Job { record, .. }, IfExists::Resume) => self.join(record?, request),
+            (Found::Job { record, .. }, IfExists::Resume) => self.join(record?, ours, request),
             (Found::Job { record, .. }, IfExists::Refuse) => {
                 record?;
                 Err(self.taken(
@@ -126,8 +126,7 @@ impl PlainTarget {
         }
     }
 
-    fn join(&self, found: Record, request: &ClaimRequest<'_>) -> Result<Decision> {
-        let ours = &request.record;
+    fn join(&self, found: Record, ours: &Record, request: &ClaimRequest<'_>) -> Result<Decision> {
         // Copies of a session with changes have no name in common, so the ticket vouches for such a source.
         let is_vouched = ours.identity.source_version.is_none()
             && request.ticket.as_ref().is_some_and(|ticket| ticket.id == found.id);
@@ -170,17 +169,24 @@ impl Target for PlainTarget {
     }
 
     fn claim(&self, request: &ClaimRequest<'_>) -> Result<Claimed> {
-        if let Some((_, root)) = request.nodes.first() {
-            Parents::check(&self.store, &self.path, root.format())?;
-        }
-        let locks = self.locks(request.role, request.if_exists)?;
+        let &ClaimRequest { role, if_exists, nodes, .. } = request;
+        let check_parents = || match nodes.first() {
+            Some((_, root)) => Ok(Parents::check(&self.store, &self.path, root.format()).map(drop)?),
+            None => Ok(()),
+        };
+        let lock_and_look = || Ok((self.locks(role, if_exists)?, self.look()?));
+        let sending = Sending::of(&*self.store);
+        let (ours, ((), (locks, found))) =
+            sending.both(request.record, || sending.both(check_parents, lock_and_look))?;
+        let mut first_look = Some(found);
         for _ in 0..TRIES {
-            let (record, is_resumed) = match self.decide(request)? {
+            let found = first_look.take().map_or_else(|| self.look(), Ok)?;
+            let (record, is_resumed) = match self.decide(found, &ours, request)? {
                 Decision::Published => return self.remove_ended_jobs().map(|()| Claimed::Published),
                 Decision::Join(record) => (record, true),
                 Decision::Start { old, replaces_record } => {
                     let (id, scratch_parent) = (super::record::new_id(), self.scratch.parent());
-                    let mut record = request.record.clone();
+                    let mut record = ours.clone();
                     (record.id, record.old, record.scratch_parent) = (id, old, scratch_parent);
                     if !write_record(&*self.store, &self.path, &record, replaces_record)? {
                         continue;
@@ -188,9 +194,9 @@ impl Target for PlainTarget {
                     (record, false)
                 }
             };
-            let owner = self.owner(record, request.role, &locks);
+            let owner = self.owner(record, role, &locks);
             if writing::start(&owner, is_resumed)? {
-                return Writing::take_up(owner, request.role, is_resumed, request.nodes);
+                return Writing::take_up(owner, role, is_resumed, nodes);
             }
             owner.close()?;
         }

@@ -141,7 +141,7 @@ impl Target for SessionTarget {
     }
 
     fn claim(&self, request: &ClaimRequest<'_>) -> Result<Claimed> {
-        let (mut record, place) = (request.record.clone(), self.store.describe(&self.path));
+        let (mut record, place) = ((request.record)()?, self.store.describe(&self.path));
         if matches!(request.role, Role::Part | Role::Finish) {
             let cure = "write to a plain store, or use Dask from Python";
             let ticket = request.ticket.clone();

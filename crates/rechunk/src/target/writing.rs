@@ -12,9 +12,9 @@
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use zarr_array::documents::{self, Parents, Summaries};
+use zarr_array::documents::{self, JOB_RECORD, Parents, Summaries};
 use zarr_array::driver::Pipeline;
-use zarr_array::store::{PutMode, Store, join_key};
+use zarr_array::store::{PutMode, Sending, Store, join_key};
 use zarr_meta::{NodeMetadata, ZarrFormat};
 
 use super::markers::Marker;
@@ -38,6 +38,9 @@ pub(super) fn start(owner: &Owner, is_resumed: bool) -> Result<bool> {
     if owner.record.is_version_1() && old == Old::Absent || is_resumed && owner.has(STARTED)? {
         return Ok(true);
     }
+    if !is_resumed && old == Old::Absent && start_alone(owner)? {
+        return Ok(true);
+    }
     owner.enter()?;
     if is_resumed && owner.has(STARTED)? {
         return Ok(true);
@@ -45,8 +48,7 @@ pub(super) fn start(owner: &Owner, is_resumed: bool) -> Result<bool> {
     owner.remove_other_jobs()?;
     match old {
         Old::Absent if documents::format_at(&**store, path)?.is_some() => return Ok(false),
-        // A power cut that takes this flag only has the place looked at again.
-        Old::Absent | Old::Kept => owner.fenced.put(&owner.job_key(STARTED), b"\n", PutMode::Unpublished)?,
+        Old::Absent | Old::Kept => put_started(owner)?,
         Old::Cleared => {
             Summaries::above(store, path)?.update(None)?;
             owner.set_aside(path, &[])?;
@@ -55,6 +57,25 @@ pub(super) fn start(owner: &Owner, is_resumed: bool) -> Result<bool> {
         }
     }
     Ok(true)
+}
+
+/// Starts a job in two round trips if its record is all that is there, and tells whether that was so.
+fn start_alone(owner: &Owner) -> Result<bool> {
+    let list = || Ok(owner.store.list_dir(&owner.path)?);
+    let ((), found) = owner.sending().both(|| owner.make_fence(), list)?;
+    let is_alone =
+        found.objects == [JOB_RECORD] && found.folders.iter().all(|name| *name == owner.record.folder());
+    if is_alone && let Err(error) = owner.sending().both(|| owner.enter(), || put_started(owner)) {
+        // If the job has been replaced, this removes the flag again.
+        owner.check()?;
+        return Err(error);
+    }
+    Ok(is_alone)
+}
+
+/// A power cut that takes this flag only has the place looked at again, so it isn't synced.
+fn put_started(owner: &Owner) -> Result<()> {
+    Ok(owner.fenced.put(&owner.job_key(STARTED), b"\n", PutMode::Unpublished)?)
 }
 
 pub(super) struct Writing {
@@ -76,7 +97,8 @@ impl Writing {
             return Ok(Claimed::Written);
         }
         writing.owner.enter()?;
-        writing.complete(nodes)?;
+        let parents = writing.check_parents(nodes)?;
+        writing.complete(nodes, parents)?;
         Ok(Claimed::Published)
     }
 
@@ -93,11 +115,15 @@ impl Writing {
         has_metadata(&*self.owner.store, &self.owner.path, nodes)
     }
 
+    fn check_parents(&self, nodes: &Nodes) -> Result<Option<Parents>> {
+        let Some((_, root)) = nodes.first() else { return Ok(None) };
+        Ok(Some(Parents::check(&self.owner.store, &self.owner.path, root.format())?))
+    }
+
     /// Opens a node whose members are complete, and ends the job.
-    fn complete(self, nodes: &Nodes) -> Result<()> {
-        let Owner { store, path, fenced, .. } = &self.owner;
-        let Some((_, root)) = nodes.first() else { return Ok(()) };
-        let parents = Parents::check(store, path, root.format())?;
+    fn complete(self, nodes: &Nodes, parents: Option<Parents>) -> Result<()> {
+        let Owner { store, path, .. } = &self.owner;
+        let (Some((_, root)), Some(parents)) = (nodes.first(), parents) else { return Ok(()) };
         parents.create()?;
         let summaries = parents.summaries()?;
         if self.is_staged() {
@@ -110,14 +136,33 @@ impl Writing {
             self.owner.set(EMPTIED)?;
             self.owner.move_in(&self.owner.job_key(STAGED), path)?;
         }
-        documents::write(&**fenced, path, root)?;
-        let ours = root.documents();
-        let foreign =
-            NodeMetadata::DOCUMENTS.into_iter().filter(|name| ours.iter().all(|(own, _)| own != name));
-        Pipeline::for_store(&**store).run(foreign, |name, _| self.remove_if_there(&join_key(path, name)))?;
+        self.write_root(root)?;
         store.sync()?;
         summaries.add(nodes)?;
         self.owner.close()
+    }
+
+    /// Writes the root's documents, and clears away what readers and stopped writers have left.
+    fn write_root(&self, root: &NodeMetadata) -> Result<()> {
+        let Owner { store, path, fenced, record, .. } = &self.owner;
+        let ours = root.documents();
+        // A large document goes up in parts, which the clearing would abandon.
+        let is_small = ours.iter().all(|(_, text)| text.len() < 1 << 20);
+        let sending = if is_small { self.owner.sending() } else { Sending::InTurn };
+        let discard_unfinished = || {
+            // Even a run that nothing stopped may leave an upload open, if it sent the request to start one twice.
+            if store.profile().requests > 0 || record.is_version_1() {
+                store.discard_unfinished(path)?;
+            }
+            Ok(())
+        };
+        let remove_foreign = || {
+            let foreign =
+                NodeMetadata::DOCUMENTS.into_iter().filter(|name| ours.iter().all(|(own, _)| own != name));
+            sending.map(foreign, |name| self.remove_if_there(&join_key(path, name))).collect::<Result<()>>()
+        };
+        let write = || Ok(documents::write(&**fenced, path, root)?);
+        sending.both(discard_unfinished, || sending.both(write, remove_foreign)).map(drop)
     }
 
     /// Removes a document that a reader has left in the other version of Zarr, where it might hide ours.
@@ -211,12 +256,8 @@ impl Claim for Writing {
     }
 
     fn publish(self: Box<Self>, nodes: &Nodes) -> Result<()> {
-        let Owner { store, path, fenced, record, .. } = &self.owner;
-        self.owner.check()?;
-        // Even a run that nothing stopped may leave an upload open, if it sent the request to start one twice.
-        if store.profile().requests > 0 || record.is_version_1() {
-            store.discard_unfinished(path)?;
-        }
+        let Owner { store, fenced, .. } = &self.owner;
+        let ((), parents) = self.owner.sending().both(|| self.owner.check(), || self.check_parents(nodes))?;
         Pipeline::for_store(&**store).run(nodes.iter().skip(1).rev(), |(below, node), _| {
             let path = self.key(below);
             if node.format() == ZarrFormat::V2 {
@@ -225,7 +266,7 @@ impl Claim for Writing {
             Ok::<_, Error>(documents::write(&**fenced, &path, node)?)
         })?;
         store.sync()?;
-        self.complete(nodes)
+        self.complete(nodes, parents)
     }
 
     /// All of it serves `--resume`. If the job has been replaced, the check removes it.

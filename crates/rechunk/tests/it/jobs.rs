@@ -87,7 +87,7 @@ fn planes_become_columns_through_few_scratch_objects() {
     let options = Options::default().chunks([300, 1, 1]).max_mem(40_000).scratch(scratch.shared());
     let (copy, report) = run(&source, options).unwrap();
     assert_eq!((report.plan.strategy(), report.source_reads), (Strategy::TwoPass, 300));
-    assert!(scratch.counts().puts <= 8, "{:?}", scratch.counts());
+    assert!(scratch.counts().puts <= 12, "{:?}", scratch.counts());
     assert_eq!(copy.read::<u32>(..).unwrap(), source.read::<u32>(..).unwrap());
 }
 

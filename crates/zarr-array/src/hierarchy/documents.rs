@@ -7,7 +7,7 @@ use zarr_meta::json::{self, Value};
 use zarr_meta::limits::MAX_DOCUMENT_BYTES;
 use zarr_meta::{NodeMetadata, ZarrFormat};
 
-use crate::store::{PutMode, Store, StoreExt, join_key};
+use crate::store::{PutMode, Sending, Store, StoreExt, join_key};
 use crate::{Error, Result};
 
 /// The object that marks a folder as the target of an unfinished rechunk job.
@@ -89,14 +89,9 @@ pub fn remove(store: &dyn Store, path: &str) -> Result<()> {
 /// # Errors
 /// If the store fails.
 pub fn format_at(store: &dyn Store, path: &str) -> Result<Option<ZarrFormat>> {
-    for (name, format) in
-        [("zarr.json", ZarrFormat::V3), (".zarray", ZarrFormat::V2), (".zgroup", ZarrFormat::V2)]
-    {
-        if store.stat(&join_key(path, name))?.is_some() {
-            return Ok(Some(format));
-        }
-    }
-    Ok(None)
+    let documents = [("zarr.json", ZarrFormat::V3), (".zarray", ZarrFormat::V2), (".zgroup", ZarrFormat::V2)];
+    let look = |(name, format)| store.stat(&join_key(path, name)).map(|found| found.map(|_| format));
+    Ok(Sending::of(store).map(documents, look).find_map(Result::transpose).transpose()?)
 }
 
 /// Whether `path` is the target of an unfinished rechunk job.

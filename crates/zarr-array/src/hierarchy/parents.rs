@@ -8,7 +8,7 @@ use super::ancestors::{ancestors, folders_above};
 use super::documents;
 use super::summary::Summaries;
 use crate::locks::NodeId;
-use crate::store::Store;
+use crate::store::{Sending, Store};
 use crate::{Error, Result};
 
 /// The groups above one place that don't exist yet.
@@ -22,6 +22,8 @@ pub struct Parents {
     /// Nearest first.
     missing: Vec<String>,
     format: ZarrFormat,
+    /// Whether the folder above that store is known to hold no node.
+    is_outermost: bool,
 }
 
 impl Parents {
@@ -30,8 +32,8 @@ impl Parents {
     /// # Errors
     /// If an array or a group of another version is above `path`, a name is not allowed, or the store fails.
     pub fn check(store: &Arc<dyn Store>, path: &str, format: ZarrFormat) -> Result<Self> {
-        let ((store, path), mut missing) = (from_enclosing_node(store, path)?, Vec::new());
-        let mut summaries = Summaries::default();
+        let Enclosed { store, path, is_outermost } = from_enclosing_node(store, path)?;
+        let (mut summaries, mut missing) = (Summaries::default(), Vec::new());
         for (parent, member) in ancestors(&path) {
             let refusal = |cause| Error::metadata(store.describe(parent), cause);
             match documents::read(&*store, parent)? {
@@ -59,7 +61,7 @@ impl Parents {
                 }
             }
         }
-        Ok(Self { store, path, summaries, missing, format })
+        Ok(Self { store, path, summaries, missing, format, is_outermost })
     }
 
     /// The summaries that must list a node at the place once these groups are made. No group is read twice.
@@ -68,7 +70,9 @@ impl Parents {
     /// As [`Summaries::above`].
     pub fn summaries(&self) -> Result<Summaries> {
         let mut summaries = self.summaries.clone();
-        summaries.note_beyond(&*self.store, &self.path)?;
+        if !self.is_outermost {
+            summaries.note_beyond(&*self.store, &self.path)?;
+        }
         Ok(summaries)
     }
 
@@ -94,25 +98,39 @@ impl Parents {
 
 /// The version of the nearest node above `path`, which a new node must share to be seen by other readers.
 pub(crate) fn inherited_format(store: &Arc<dyn Store>, path: &str) -> Result<ZarrFormat> {
-    let (store, path) = from_enclosing_node(store, path)?;
+    let Enclosed { store, path, .. } = from_enclosing_node(store, path)?;
     let nearest = ancestors(&path).find_map(|(group, _)| documents::format_at(&*store, group).transpose());
     Ok(nearest.transpose()?.unwrap_or_default())
 }
 
+struct Enclosed {
+    store: Arc<dyn Store>,
+    path: String,
+    is_outermost: bool,
+}
+
 /// The same place in a store that starts at a node above it: `sst.zarr` and `daily/temp` for a store at
 /// `sst.zarr/daily/temp`. A folder on the way that holds files, or can't be looked into, is no part of a hierarchy.
-fn from_enclosing_node(store: &Arc<dyn Store>, path: &str) -> Result<(Arc<dyn Store>, String)> {
+fn from_enclosing_node(store: &Arc<dyn Store>, path: &str) -> Result<Enclosed> {
+    let mut between = Vec::new();
     if path.is_empty() || documents::format_at(&**store, "")?.is_none() {
-        let mut between = Vec::new();
         let is_bare =
             |folder: &Arc<dyn Store>| folder.list_dir("").is_ok_and(|found| found.objects.is_empty());
-        for (folder, way) in folders_above(&**store, path) {
-            match documents::format_at(&*folder, "") {
-                Ok(None) => between.push(folder),
-                Ok(Some(_)) if between.iter().all(is_bare) => return Ok((folder, way)),
+        let folders: Vec<_> = folders_above(&**store, path).collect();
+        let formats = Sending::of(&**store).map(&folders, |(folder, _)| documents::format_at(&**folder, ""));
+        for ((folder, way), format) in folders.iter().zip(formats) {
+            match format {
+                Ok(None) => between.push(Arc::clone(folder)),
+                Ok(Some(_)) if between.iter().all(is_bare) => {
+                    return Ok(Enclosed {
+                        store: Arc::clone(folder),
+                        path: way.clone(),
+                        is_outermost: false,
+                    });
+                }
                 _ => break,
             }
         }
     }
-    Ok((Arc::clone(store), path.to_owned()))
+    Ok(Enclosed { store: Arc::clone(store), path: path.to_owned(), is_outermost: !between.is_empty() })
 }

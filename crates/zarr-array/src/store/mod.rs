@@ -18,6 +18,7 @@ mod open;
 mod options;
 #[cfg(feature = "object-store")]
 mod remote;
+mod sending;
 mod view;
 #[cfg(feature = "zip")]
 mod zip;
@@ -41,6 +42,8 @@ pub use open::open;
 pub use options::StoreOptions;
 #[cfg(feature = "object-store")]
 pub use remote::RemoteStore;
+#[doc(hidden)]
+pub use sending::Sending;
 pub use view::{Prefixed, ReadOnly};
 #[cfg(feature = "zip")]
 pub use zip::ZipStore;

@@ -95,8 +95,7 @@ unsafe extern "C" {
 /// fewer.
 pub(super) fn decompress(block: &[u8], out: &mut [u8], needed: usize) -> bool {
     let (Ok(len), Ok(room)) = (i32::try_from(block.len()), i32::try_from(out.len())) else { return false };
-    static NP: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| std::env::var_os("NOPART").is_some());
-    if needed < out.len() && !*NP {
+    if needed < out.len() {
         let wanted = needed as i32;
         // SAFETY: each pointer goes with its slice's length.
         return unsafe { LZ4_decompress_safe_partial(block.as_ptr(), out.as_mut_ptr(), len, wanted, room) }

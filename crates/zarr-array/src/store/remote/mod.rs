@@ -13,7 +13,7 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use futures::future::BoxFuture;
+use futures::future::{BoxFuture, try_join};
 use futures::{StreamExt, TryStreamExt, stream};
 use object_store::path::Path;
 use object_store::{GetOptions, GetRange, ObjectMeta, ObjectStore, ObjectStoreExt};
@@ -141,6 +141,13 @@ impl RemoteStore {
 
     async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>, Failure> {
         present(self.client()?.objects.head(path).await)
+    }
+
+    async fn abort_uploads(&self, folder: Path) -> Result<(), Failure> {
+        match &self.client()?.abort_uploads {
+            Some(abort) => abort(folder).await,
+            None => Ok(()),
+        }
     }
 }
 
@@ -280,8 +287,7 @@ impl Store for RemoteStore {
 
     fn delete_prefix(&self, prefix: &str) -> StoreResult<()> {
         let folder = self.folder(prefix)?;
-        self.site.run("delete", prefix, async {
-            self.check_fence().await?;
+        let delete_objects = async {
             let objects = &self.client()?.objects;
             // A console's marker for the folder, `a/`, is listed under the name of the object `a`.
             let marker = folder.clone();
@@ -292,18 +298,16 @@ impl Store for RemoteStore {
                 present(outcome)?;
             }
             Ok(())
-        })?;
-        self.discard_unfinished(prefix)
+        };
+        self.site.run("delete", prefix, async {
+            self.check_fence().await?;
+            try_join(delete_objects, self.abort_uploads(folder.clone())).await.map(drop)
+        })
     }
 
     fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
         let folder = self.folder(prefix)?;
-        self.site.run("clean up", prefix, async {
-            match &self.client()?.abort_uploads {
-                Some(abort) => abort(folder).await,
-                None => Ok(()),
-            }
-        })
+        self.site.run("clean up", prefix, self.abort_uploads(folder))
     }
 
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {

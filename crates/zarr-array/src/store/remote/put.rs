@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use futures::future::try_join;
 use object_store::path::Path;
 use object_store::{ObjectMeta, PutPayload, UpdateVersion};
 
@@ -92,8 +93,11 @@ impl RemoteStore {
         }
         let mut tries = Tries::new(self.site.patience);
         loop {
-            let found = self.head(path).await?;
-            self.check_fence().await?;
+            let (found, ()) = try_join(self.head(path), self.check_fence()).await?;
+            if found.is_some() {
+                // The fence may have been looked at before that version was written.
+                self.check_fence().await?;
+            }
             if let Some(tag) = self.put_if(path, payload.clone(), expecting(found)).await? {
                 return Ok(tag);
             }

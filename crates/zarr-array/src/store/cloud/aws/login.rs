@@ -12,6 +12,7 @@ use aws_config::retry::RetryConfig;
 use aws_config::timeout::TimeoutConfig;
 use aws_credential_types::provider::ProvideCredentials;
 use aws_credential_types::provider::error::CredentialsError;
+use aws_smithy_types::error::ErrorMetadata;
 use object_store::aws::AwsCredential;
 use object_store::{ClientOptions, CredentialProvider};
 use tokio::sync::RwLock;
@@ -160,16 +161,19 @@ impl Login {
 fn reasons(error: &CredentialsError) -> String {
     let mut reasons: Vec<String> = Vec::new();
     for cause in chain(error).filter(|cause| !cause.is::<CredentialsError>() || cause.source().is_none()) {
-        let text = cause.to_string();
+        let text = match cause.downcast_ref::<ErrorMetadata>() {
+            Some(reply) => Vec::from_iter(reply.code().into_iter().chain(reply.message())).join(": "),
+            None => cause.to_string(),
+        };
         let line: String = text.lines().next().unwrap_or_default().chars().take(300).collect();
         let line = line.trim_end_matches(['.', ' ']);
-        let is_wrapper = ["service error", "dispatch failure", "io error"].contains(&line)
-            || ["unhandled error", "Error {"].iter().any(|start| line.starts_with(start));
+        let is_wrapper = ["", "service error", "dispatch failure", "io error"].contains(&line)
+            || line.starts_with("unhandled error");
         if !is_wrapper && !reasons.iter().any(|earlier| earlier.contains(line)) {
             reasons.push(line.to_owned());
         }
     }
-    reasons.join(": ")
+    if reasons.is_empty() { "its request failed".to_owned() } else { reasons.join(": ") }
 }
 
 fn cure(profile: &Profile) -> String {
