@@ -65,7 +65,8 @@ GROWTH = {
     f"{days}-days": Job((24 * days, 721, 1440), (1, 721, 1440), (24 * days, 16, 32)) for days in (3, 30, 300)
 }
 REMOTE = {name: HEADLINE[name] for name in ("series-blosc", "reshard", "small-chunks")} | {
-    "from-shards": Job((16000, 16000), (50, 50), (512, 512))
+    "from-shards": Job((16000, 16000), (50, 50), (512, 512)),
+    "one-second": Job((120, 721, 1440), (1, 721, 1440), (120, 64, 128)),
 }
 JOBS = HEADLINE | AWKWARD | GROWTH | REMOTE
 

@@ -30,7 +30,7 @@ def weather(steepness: float, seed: int) -> Values:
 
 def model() -> Values:
     """Temperatures as a model computes them, with every bit of a float32 in use."""
-    return 280 + 12 * weather(2, 1)
+    return np.asarray(280 + 12 * weather(2, 1))
 
 
 def rain() -> Values:
@@ -41,7 +41,7 @@ def rain() -> Values:
 def labels() -> Values:
     """Patches that each have one of a few dozen arbitrary numbers."""
     names = np.random.default_rng(3).integers(1, 2**24, 64, dtype="u4")
-    return names[(8 * (weather(2.2, 3) > 0) + weather(2.6, 4) * 1.5 + 24).astype("u1") % 64]
+    return np.asarray(names[(8 * (weather(2.2, 3) > 0) + weather(2.6, 4) * 1.5 + 24).astype("u1") % 64])
 
 
 def packed() -> Values:
@@ -74,4 +74,4 @@ def real(kind: str, archive: Path) -> Values:
         assert member
         with netCDF4.Dataset(name, memory=member.read()) as dataset:
             dataset.set_auto_maskandscale(False)
-            return np.squeeze(dataset[variable][...])
+            return np.asarray(dataset[variable][...]).squeeze()

@@ -76,17 +76,17 @@ def compare(kind: str, codec: str, source: Path, runs: int) -> tuple[float, floa
     ours, theirs = source.with_name("ours.zarr"), source.with_name("theirs.zarr")
     # As in a large job, the array doesn't fit the limit.
     limit = max(values.nbytes // 3, 32 * 2**20)
-    zgrid = ["eatmydata", "zgrid", "rechunk", source, ours, f"--max-mem={limit}"]
+    zgrid = ["eatmydata", "zgrid", "rechunk", str(source), str(ours), f"--max-mem={limit}"]
     zgrid.append(f"--chunks={','.join(map(str, after))}")
     wanted = json.dumps(metadata(values.shape, values.dtype.name, after, codec))
-    tensorstore = [sys.executable, __file__, "--peer", source, theirs, wanted]
+    tensorstore = [sys.executable, __file__, "--peer", str(source), str(theirs), wanted]
     seconds = []
     for _ in range(runs):
         for path in ours, theirs:
             shutil.rmtree(path, ignore_errors=True)
         started = time.perf_counter()
-        subprocess.run(zgrid, capture_output=True, check=True)  # type: ignore[arg-type]
-        seconds.append((time.perf_counter() - started, float(subprocess.check_output(tensorstore))))  # type: ignore[arg-type]
+        subprocess.run(zgrid, capture_output=True, check=True)
+        seconds.append((time.perf_counter() - started, float(subprocess.check_output(tensorstore))))
     copy = open_array(ours)
     if copy.chunk_layout.read_chunk.shape != after or not np.array_equal(copy.read().result(), values):
         sys.exit(f"{ours} is not a copy of {source} in chunks of {after}")
@@ -114,11 +114,12 @@ def main() -> None:
         if missing := {codec: path for codec, path in paths.items() if not path.exists()}:
             write_sources(kind, missing)
         rows.append([compare(kind, codec, path, options.runs) for codec, path in paths.items()])
-        cells = (f"{ours:.2f} s, {theirs / ours:.2f}×, {size:.1%}" for ours, theirs, size in rows[-1])
+        cells = (f"{ours:.2f} s, {theirs / ours:.2f}x, {size:.1%}" for ours, theirs, size in rows[-1])
         print(f"| {kind} | " + " | ".join(cells) + " |", flush=True)
     leads, sizes = zip(*((theirs / ours, size) for ours, theirs, size in itertools.chain(*rows)), strict=True)
     print("\nEach cell has zgrid's time, its lead over TensorStore, and its size against TensorStore's.")
-    print(f"Median lead {statistics.median(leads):.2f}×, least {min(leads):.2f}×; largest size {max(sizes):.1%}.")
+    print(f"Median lead {statistics.median(leads):.2f}x, least {min(leads):.2f}x.")
+    print(f"Largest size {max(sizes):.1%}.")
     return None
 
 

@@ -1,9 +1,6 @@
 """Times a pyramid of five levels in zgrid and its peers, beside the plain job, and checks each result.
 
-    python bench/pyramid.py FOLDER
-
-The source is the volume of the `reshard` job, which is written in FOLDER once. `zarrs_ome`, of zarrs_tools,
-takes part if it is on PATH.
+The source is the volume of the `reshard` job. `zarrs_ome`, of zarrs_tools, takes part if it is on PATH.
 """
 
 import argparse
@@ -52,7 +49,7 @@ def commands(original: Path, image: Path) -> dict[str, list[str]]:
     found = {
         "zgrid, level 0 alone": plain,
         "zgrid": [*plain, f"--levels={LEVELS}", "--factors=z=2,y=2,x=2"],
-        "TensorStore": [sys.executable, __file__, str(original), "--tensorstore-into", str(image)],
+        "TensorStore": [sys.executable, __file__, f"--data={original}", "--tensorstore-into", str(image)],
     }
     if shutil.which("zarrs_ome"):
         chunks, shards = (",".join(map(str, edges)) for edges in (job.after, job.shards or job.after))
@@ -77,7 +74,7 @@ def check(original: Path, image: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
+    parser.add_argument("--data", type=Path, default=Path("target/bench"), help="a folder with 3 GB free")
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--tensorstore-into", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()

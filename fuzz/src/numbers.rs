@@ -1,5 +1,5 @@
-//! The encoders and decoders that are our own and use `unsafe`, on chunks large enough to reach them: zstd for
-//! noisy numbers, LZ4, and blosc with its shuffles and partial reads.
+//! The codecs that use `unsafe`, on chunks large enough to reach it: the zstd encoder for noisy numbers, and blosc
+//! with its shuffles and partial reads.
 
 use std::ops::Range;
 
@@ -81,13 +81,6 @@ pub(crate) fn run(input: &[u8]) {
     assert!(zgrid_fuzz::decode(&chain, &stored, &shape).unwrap().0 == plain);
     if is_zstd {
         return;
-    }
-    if codec == "lz4" {
-        let (block, mut back) = (&stored[4..], vec![0u8; plain.len()]);
-        let (from, to) = (block.as_ptr().cast(), back.as_mut_ptr().cast());
-        // SAFETY: each pointer goes with its slice's length.
-        let len = unsafe { lz4_sys::LZ4_decompress_safe(from, to, block.len() as i32, back.len() as i32) };
-        assert!(len as usize == plain.len() && back == plain);
     }
     let [from, to] = [from.min(to), from.max(to)].map(|share| plain.len() * usize::from(share) / 255);
     let wanted = from as u64..to as u64;

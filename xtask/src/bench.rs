@@ -13,9 +13,9 @@ pub(crate) fn bench(arguments: &[&str]) -> Result {
     };
     run(command("cargo").args(["build", "--release", "--package", "zgrid"]))?;
     let tools = target().join("tools");
-    if script == "side_by_side" && !tools.join("bin/zarrs_reencode").exists() {
+    if ["side_by_side", "pyramid"].contains(&script) && !tools.join("bin/zarrs_ome").exists() {
         run(command("cargo")
-            .args(["install", "--locked", ZARRS_TOOLS, "--bin", "zarrs_reencode", "--root"])
+            .args(["install", "--locked", ZARRS_TOOLS, "--bin=zarrs_reencode", "--bin=zarrs_ome", "--root"])
             .arg(&tools))?;
     }
     let inherited = std::env::var_os("PATH").unwrap_or_default();

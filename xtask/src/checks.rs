@@ -58,7 +58,8 @@ fn lint_fuzz_targets() -> Result {
     std::fs::copy(root().join("Cargo.lock"), root().join("fuzz/Cargo.lock"))?;
     let manifest = "--manifest-path=fuzz/Cargo.toml";
     run(command("cargo").args(["fmt", manifest, "--check"]))?;
-    let arguments = ["clippy", manifest, "--no-default-features", "--", "-D", "warnings"];
+    let arguments =
+        ["clippy", manifest, "--no-default-features", "--features=parsers", "--", "-D", "warnings"];
     run(command("cargo").args(arguments).env("CARGO_TARGET_DIR", target()))
 }
 

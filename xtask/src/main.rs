@@ -7,6 +7,7 @@ mod azurite;
 mod bench;
 mod checks;
 mod compat;
+mod fuzz;
 mod install;
 mod minio;
 mod package;
@@ -28,6 +29,7 @@ usage: cargo xtask TASK
     test                `cargo test`, with an S3 server
     interop [ARGS]      zarr-python, xarray and TensorStore read what zgrid wrote; ARGS go to pytest
     python [ARGS]       the Python package's tests, on a debug build and an S3 server; ARGS go to pytest
+    fuzz [ARGS]         fuzz the codecs for 20 seconds; ARGS go to libFuzzer
     compat [PART]       what the release stored or offered still works; a PART is stored or crates
   wheel                 build the sdist, and a release wheel from that, in target/wheels
   install [ROUTE]...    install the last commit elsewhere and run a job: cargo-git, crates, wheel, pip-git
@@ -43,6 +45,7 @@ const STEPS: &[(&str, Step)] = &[
     ("test", checks::test),
     ("interop", checks::interop),
     ("python", package::test),
+    ("fuzz", fuzz::codecs),
     ("compat", compat::compat),
 ];
 

@@ -97,3 +97,20 @@ impl ScratchPlace {
         Ok(())
     }
 }
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_in_memory_is_used_only_if_it_is_named() {
+        let memory = Path::new("/dev/shm");
+        assert!(is_in_memory(memory) && is_in_memory(&memory.join("not/made/yet")));
+        let target = LocalStore::new(memory.join("target"));
+        let found = ScratchPlace::new(None, &target, "");
+        assert!(!found.is_in_target);
+        assert!(found.room(1000) == 0 || !is_in_memory(Path::new(&found.local_folder().unwrap())));
+        let named = ScratchPlace::new(Some(Arc::new(LocalStore::new(memory))), &target, "");
+        assert_eq!(named.room(1000), 1000);
+    }
+}
