@@ -113,7 +113,12 @@ pub(crate) fn run(args: Args) -> Outcome {
             ))
         }
         true => Failure::error(format_args!("{error}\n{cure}")),
-        false => error.into(),
+        false => match flag_without_overwrite(&args).filter(|_| error.to_string().contains("--overwrite")) {
+            Some(flag) => Failure::error(format_args!(
+                "{error}\n--overwrite doesn't go with {flag}: leave {flag} out for that run, or remove the target."
+            )),
+            None => error.into(),
+        },
     })?;
     output::warn(report.plan.warnings().iter().filter(|warning| !known.contains(warning)));
     if args.job.json {
@@ -136,6 +141,16 @@ pub(crate) fn run(args: Args) -> Outcome {
     rechunk
         .committed()
         .map_or(Ok(()), |(id, branch)| output::print(format_args!("Committed {id} to {branch}")))
+}
+
+fn flag_without_overwrite(args: &Args) -> Option<&'static str> {
+    let flags = [
+        (args.part.is_some(), "--part"),
+        (args.finish, "--finish"),
+        (args.update, "--update"),
+        (args.job.append.is_some(), "--append"),
+    ];
+    flags.into_iter().find_map(|(is_given, flag)| is_given.then_some(flag))
 }
 
 /// Whether a job failed because what it read has changed.

@@ -14,7 +14,7 @@ const EXAMPLES: &str = "\
 Examples:
   zgrid repo roll forecast.repo --dim time --from today.zarr
   zgrid repo roll forecast.repo --dim time --by -24
-  zgrid repo roll monthly.repo --dim time --by -31 --edges 30
+  zgrid repo roll monthly.repo --dim time --by -31 --edges 30 --from april.zarr
 
 What leaves is gone from this snapshot on; nothing wraps around. Arrays of up to 16 MiB, such as coordinates, \
 are rewritten if the amount doesn't fit their chunks. Larger ones must fit. Times from --from are converted to the \

@@ -155,6 +155,8 @@ fn parts_run_in_stages_and_belong_to_one_job() {
     error: out: it holds another unfinished job: it writes other chunks, codecs or attributes; start again with --overwrite, or choose another target
     [exit 1]
     ");
+    let other = dir.run("rechunk plain out --chunks -1,2,2 --stage 0 --part 0/2");
+    assert!(other.stderr.contains("--overwrite doesn't go with --part"), "{other}");
     assert_snapshot!(dir.run(job), @r"
     error: out: it holds an unfinished job; go on with --resume, or start again with --overwrite
     [exit 1]

@@ -23,6 +23,8 @@ const FEW_OBJECTS: u128 = 16;
 /// A listing names so many objects in the time of one request for a single object, and so many in any case.
 const LISTED_PER_PROBE: u128 = 64;
 const PAGE: u128 = 1000;
+/// A larger box of a snapshot is listed, as it may be sparse.
+const MAX_SNAPSHOT_PROBES: u128 = 1 << 18;
 
 /// What tells one version of an object from the next.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -102,7 +104,14 @@ impl Listing {
         }
         let (mut collector, mut keys) =
             (Collector::new(stored, opening), ArrayKeys::new(&**store, stored.path(), array));
-        let most = volume(&collector.listing.objects).saturating_mul(LISTED_PER_PROBE).saturating_add(PAGE);
+        let wanted = volume(&collector.listing.objects);
+        let all =
+            zarr_meta::product(stored.objects().axes().iter().map(|axis| AxisPartition::whole(axis).count()));
+        // A snapshot answers from its manifests, and a listing would load those outside the box too.
+        if store.is_versioned() && wanted <= (all / 2).min(MAX_SNAPSHOT_PROBES) {
+            return Self::probe(stored, opening);
+        }
+        let most = wanted.saturating_mul(LISTED_PER_PROBE).saturating_add(PAGE);
         let mut listed = 0;
         let outcome = store.list_info(stored.path(), &mut |key, info| {
             if let KeyKind::Chunk(object) = keys.note(key, info.size) {
