@@ -1,5 +1,5 @@
-//! The codecs that use `unsafe`, on chunks large enough to reach it: the zstd encoder for noisy numbers, and blosc
-//! with its shuffles and partial reads.
+//! The codecs that use `unsafe`, on chunks large enough to reach it: the zstd encoder for noisy numbers, LZ4, and
+//! blosc with its shuffles and partial reads.
 
 use std::ops::Range;
 

@@ -1,5 +1,15 @@
 //! What the compressors that copy earlier bytes have in common.
 
+/// Whether the processor has all that our own x86 coders are compiled for.
+#[cfg(target_arch = "x86_64")]
+#[inline]
+pub(super) fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2")
+        && is_x86_feature_detected!("bmi1")
+        && is_x86_feature_detected!("bmi2")
+        && is_x86_feature_detected!("lzcnt")
+}
+
 /// The number of equal bytes at the start of both.
 #[inline]
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {

@@ -13,6 +13,7 @@ mod sequences;
 mod sizes;
 mod survey;
 
+use crate::codecs::matching::has_avx2;
 use crate::context::CodecState;
 use matches::Finder;
 use sequences::Sequences;
@@ -39,14 +40,6 @@ impl CodecState for Encoder {
     fn held(&self) -> u64 {
         Self::BYTES
     }
-}
-
-/// Whether the processor has all that the encoder is compiled for.
-fn has_avx2() -> bool {
-    is_x86_feature_detected!("avx2")
-        && is_x86_feature_detected!("bmi1")
-        && is_x86_feature_detected!("bmi2")
-        && is_x86_feature_detected!("lzcnt")
 }
 
 impl Encoder {
