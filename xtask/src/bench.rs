@@ -15,7 +15,15 @@ pub(crate) fn bench(arguments: &[&str]) -> Result {
     let tools = target().join("tools");
     if ["side_by_side", "pyramid"].contains(&script) && !tools.join("bin/zarrs_ome").exists() {
         run(command("cargo")
-            .args(["install", "--locked", ZARRS_TOOLS, "--bin=zarrs_reencode", "--bin=zarrs_ome", "--root"])
+            .args([
+                "install",
+                "--locked",
+                ZARRS_TOOLS,
+                "--features=ome",
+                "--bin=zarrs_reencode",
+                "--bin=zarrs_ome",
+                "--root",
+            ])
             .arg(&tools))?;
     }
     let inherited = std::env::var_os("PATH").unwrap_or_default();

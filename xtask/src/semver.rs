@@ -13,6 +13,13 @@ const TOOL_VERSION: &str = "0.51.0";
 const CRATES: [&str; 7] =
     ["zarr-meta", "zarr-codecs", "zarr-array", "zarr-manifest", "rechunk", "grid-introspect", "zgrid"];
 
+/// These have moved to other crates, where the tool doesn't follow. `tests/conformance/released_names.rs` checks them.
+const MOVED: [&str; 3] = [
+    "struct grid_introspect::repo::CopyReport,",
+    "struct grid_introspect::repo::IcechunkOptions,",
+    "struct grid_introspect::repo::IcechunkReport,",
+];
+
 /// Set while cargo runs xtask in place of rustdoc.
 const AS_RUSTDOC: &str = "ZGRID_XTASK_AS_RUSTDOC";
 
@@ -32,7 +39,10 @@ pub(crate) fn check() -> Result {
         check.args(["semver-checks", "--release-type=minor"]);
         check.arg("--baseline-rustdoc").arg(released.join(json_name(name)));
         check.arg("--current-rustdoc").arg(current.join(json_name(name)));
-        if run(&mut check).is_err() {
+        let checked = check.output()?;
+        let report = String::from_utf8_lossy(&checked.stdout);
+        if !checked.status.success() && !names_only_moved_items(&report) {
+            eprintln!("{report}{}", String::from_utf8_lossy(&checked.stderr));
             broken.push(name);
         }
     }
@@ -40,6 +50,13 @@ pub(crate) fn check() -> Result {
         return Ok(());
     }
     Err(format!("cargo-semver-checks failed for {}", broken.join(", ")).into())
+}
+
+/// Each failure in a report lists its items under "Failed in:", up to a blank line.
+fn names_only_moved_items(report: &str) -> bool {
+    let lists = report.split("Failed in:\n").skip(1);
+    let items: Vec<_> = lists.flat_map(|list| list.lines().take_while(|line| !line.is_empty())).collect();
+    !items.is_empty() && items.iter().all(|item| MOVED.iter().any(|moved| item.trim().starts_with(moved)))
 }
 
 fn json_name(package: &str) -> String {
