@@ -276,3 +276,18 @@ def test_a_mask_or_a_plain_group_gets_no_levels(source, rechunk):
         rechunk("--levels", "2")
     with pytest.raises(RuntimeError, match="marks missing values"):
         rechunk("--levels", "2", source=source / "a")
+
+
+def test_a_cast_leaves_labels_alone(source, rechunk):
+    cells = noise((8, 8), "u4") + 2**24
+    write_image(source, noise((8, 8)), "yx", 3)
+    write_labels(source, cells, "yx", 3)
+    target = rechunk("--astype", "float32")
+    assert read_levels(target)[0].dtype == "f4"
+    assert_array_equal(read_levels(target / "labels/cells", "ImageLabel")[0], cells, strict=True)
+
+
+def test_the_mean_of_huge_floats_does_not_overflow(source, rechunk):
+    values = np.repeat([[-np.finfo("f8").max, 1.5, np.inf]], 2, axis=1).repeat(2, axis=0)
+    volume(source, values, (2, 6), "yx")
+    assert_array_equal(read_levels(rechunk("--levels", "2"))[1], values[::2, ::2])

@@ -120,10 +120,50 @@ pub(crate) struct SideArgs {
 
 impl SideArgs {
     pub(crate) fn source(&self, shared: &StorageArgs) -> StorageArgs {
-        StorageArgs { storage_options: [&*shared.storage_options, &self.source_options].concat() }
+        shared.with_own(&self.source_options)
     }
 
     pub(crate) fn target(&self, shared: &StorageArgs) -> StorageArgs {
-        StorageArgs { storage_options: [&*shared.storage_options, &self.target_options].concat() }
+        shared.with_own(&self.target_options)
+    }
+}
+
+impl StorageArgs {
+    /// Adds the options of one side. Keys and unsigned access outrank a profile, so a side that names a profile
+    /// doesn't get the shared ones.
+    fn with_own(&self, own: &[String]) -> Self {
+        const IDENTITIES: [&str; 10] = [
+            "access_key_id",
+            "anon",
+            "anonymous",
+            "key",
+            "no_sign_request",
+            "secret",
+            "secret_access_key",
+            "session_token",
+            "skip_signature",
+            "token",
+        ];
+        let key_of = |option: &String| {
+            let key =
+                option.split('=').next().unwrap_or_default().trim().to_ascii_lowercase().replace('-', "_");
+            key.trim_start_matches("aws_").to_owned()
+        };
+        let has_profile = own.iter().any(|option| key_of(option) == "profile");
+        let is_kept = |option: &&String| !has_profile || !IDENTITIES.contains(&key_of(option).as_str());
+        Self { storage_options: self.storage_options.iter().filter(is_kept).chain(own).cloned().collect() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::StorageArgs;
+
+    #[test]
+    fn the_profile_of_one_side_replaces_shared_keys() {
+        let shared = ["key=a", "AWS-Secret-Access-Key=b", "anon=true", "region=r"].map(String::from).to_vec();
+        let shared = StorageArgs { storage_options: shared };
+        assert_eq!(shared.with_own(&["profile=p".into()]).storage_options, ["region=r", "profile=p"]);
+        assert_eq!(shared.with_own(&["region=s".into()]).storage_options.len(), 5);
     }
 }

@@ -231,6 +231,9 @@ impl Location {
                 Ok(Place::in_session(Repository::open(root)?.writable_session(name)?, &path))
             }
             (None, Access::Create) if name == MAIN_BRANCH => in_icechunk(Arc::clone(&store), "", access),
+            (None, Access::Create) => {
+                refuse("would be a new repository, whose only branch is main; leave the ref out")
+            }
             (None, _) if self.reference.is_some() => {
                 Err(Error::NotVersioned { place: store.describe(""), reference: name.into() })
             }

@@ -3,15 +3,15 @@
 use std::ops::ControlFlow;
 use std::sync::{Arc, OnceLock};
 
-use rechunk::source::Variables;
+use rechunk::source::{SourceNode, Variables};
 use rechunk::{Job, Options, Plan, Progress, Report};
 use zarr_array::Node;
-use zarr_array::store::Sending;
+use zarr_array::store::{Sending, Store};
 use zarr_manifest::{CommitOptions, Session, SnapshotId};
 
 use crate::icechunk::{self, PendingCommit};
 use crate::journal::JobJournal;
-use crate::repo::check_apart;
+use crate::repo::{check_apart, refusal};
 use crate::{Error, Location, Place, Result, Source};
 
 /// A planned rechunk from one [`Location`] to another. Making one writes nothing.
@@ -25,6 +25,8 @@ pub struct Rechunk {
     commit: Option<(Session, String)>,
     committed: OnceLock<SnapshotId>,
     icechunk: Option<PendingCommit>,
+    /// The target's place, if arrays there are among those that are read.
+    copied_target: Option<String>,
 }
 
 impl Rechunk {
@@ -63,7 +65,14 @@ impl Rechunk {
     pub fn of_source(source: Source, target: Place, options: Options) -> Result<Self> {
         let reader = source.session().cloned();
         let options = reading(reader.as_ref(), options);
+        let inside = path_in_source(&source, &target).map(|path| format!("{path}/"));
         let dataset = source.into_dataset()?;
+        let is_copied = |inside: &String| {
+            let mut arrays =
+                dataset.nodes.iter().filter(|(_, node)| matches!(node, Ok(SourceNode::Array(_))));
+            arrays.any(|(path, _)| path.starts_with(inside))
+        };
+        let copied_target = inside.filter(is_copied).map(|_| target.store.describe(&target.path));
         let options = icechunk::prepare(&dataset, Some(&target), options)?;
         let (max_mem, scratch) = options.resources();
         for home in reader.iter().chain(&target.session).map(|session| session.repository().store()) {
@@ -86,7 +95,7 @@ impl Rechunk {
             let version = reader.map_or(String::new(), |reader| format!(" at {}", reader.snapshot_id()));
             (session, format!("{} {from}{version} to /{}", verb(&job), target.path))
         });
-        Ok(Self { job, commit, committed: OnceLock::new(), icechunk: None })
+        Ok(Self { job, commit, committed: OnceLock::new(), icechunk: None, copied_target })
     }
 
     /// The session of a target in a repository. Whoever runs the job in parts must commit it.
@@ -173,6 +182,12 @@ impl Rechunk {
         if !self.job.has_history() {
             return Err(Error::NoHistory);
         }
+        if let Some(place) = &self.copied_target {
+            return Err(refusal(format!(
+                "{place} lies inside its source, so each update would copy it into itself; leave it out with --vars \
+                 or --drop-vars"
+            )));
+        }
         self.concluded(self.job.update(progress)?)
     }
 
@@ -189,6 +204,23 @@ impl Rechunk {
         }
         Ok(report)
     }
+}
+
+/// The target's path from the source, if it lies inside that in one repository.
+fn path_in_source(source: &Source, target: &Place) -> Option<String> {
+    let home = |store: &dyn Store, session: Option<&Session>| match session {
+        Some(session) => session.repository().store().canonical(""),
+        None => icechunk::version_of(store)?.home.canonical(""),
+    };
+    let Source::Zarr(node, session, _) = source else { return None };
+    if home(&**node.store(), session.as_ref())? != home(&*target.store, target.session.as_ref())? {
+        return None;
+    }
+    let below = match node.path() {
+        "" => target.path.as_str(),
+        root => target.path.strip_prefix(root)?.strip_prefix('/')?,
+    };
+    Some(below.to_owned()).filter(|below| !below.is_empty())
 }
 
 /// The first word of a commit's message.

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use grid_introspect::{Location, icechunk};
+use grid_introspect::store::StoreErrorKind;
+use grid_introspect::{Error, Location, icechunk};
 use pyo3::prelude::*;
 
-use crate::error::Result;
+use crate::error::{Failure, Result};
 use crate::store::{Place, Store};
 use crate::wait::{self, Effect};
 
@@ -57,6 +58,12 @@ impl Icechunk {
 
     fn commit(&self, py: Python<'_>, message: String) -> Result<Option<String>> {
         let store = self.place.store.clone();
-        wait::run(py, Effect::Writes, move || icechunk::commit(&*store, &message))
+        let conflict_or_other = |error| match error {
+            Error::Store(cause) if cause.kind() == StoreErrorKind::Changed => {
+                Failure::new("ConflictError", cause)
+            }
+            other => other.into(),
+        };
+        wait::run(py, Effect::Writes, move || icechunk::commit(&*store, &message).map_err(conflict_or_other))
     }
 }

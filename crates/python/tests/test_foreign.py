@@ -1,8 +1,11 @@
 """zarr-python's stores as source and target."""
 
+import warnings
+
 import icechunk
 import numpy as np
 import pytest
+import xarray as xr
 import zarr
 import zgrid
 from zarr.core.sync import SyncError, sync
@@ -120,3 +123,27 @@ def test_a_call_on_the_event_loop_fails_rather_than_hangs():
 
     with pytest.raises(SyncError):
         sync(call(), timeout=60)
+
+
+@pytest.mark.parametrize("chunks", [None, {}])
+@pytest.mark.parametrize("kind", STORES)
+def test_a_lazy_dataset_never_replaces_what_it_reads(tmp_path, kind, chunks):
+    store = STORES[kind](tmp_path, "source")
+    xr.Dataset({"a": (("time", "y", "x"), VALUES)}).to_zarr(store, consolidated=False)
+    lazy = xr.open_zarr(store, consolidated=False, chunks=chunks)
+    for source in (lazy, lazy.a[1:], lazy.chunk(time=5) + 1):
+        with pytest.raises(zgrid.InvalidError, match="reads lazily from the target"):
+            zgrid.rechunk(source, store, {"x": 2}, overwrite=True)
+    zgrid.rechunk(lazy, store, {"x": 2}, target_path="beside", overwrite=True)
+    with warnings.catch_warnings(action="ignore"):
+        zgrid.rechunk(lazy.load(), store, {"x": 2}, overwrite=True)
+    np.testing.assert_array_equal(zarr.open_array(store, path="a")[:], VALUES)
+
+
+def test_a_listed_chunk_that_the_store_does_not_give_is_an_error(tmp_path):
+    class Withholding(WrapperStore):
+        async def get(self, key, prototype, byte_range=None):
+            return None if key == "a/c/20/0/0" else await self._store.get(key, prototype, byte_range)
+
+    with pytest.raises(zgrid.StorageError, match="a/c/20/0/0"):
+        zgrid.rechunk(Withholding(fill(MemoryStore())), tmp_path / "copy", {"time": -1})

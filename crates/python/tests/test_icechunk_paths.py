@@ -1,6 +1,7 @@
 """Icechunk repositories by their paths, read back by Icechunk itself."""
 
 import pickle
+from contextlib import nullcontext
 
 import icechunk
 import numpy as np
@@ -56,3 +57,55 @@ def test_virtual_chunks_need_a_prefix(tmp_path):
     assert zgrid.open_array(tmp_path / "ice/a", allow_prefix=tmp_path)[:].tolist() == [1, 2]
     zgrid.rechunk(tmp_path / "ice/a", tmp_path / "ice/b", allow_prefix=tmp_path)
     assert zgrid.open_array(tmp_path / "ice/b")[:].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("target", "change", "clashes"),
+    [
+        ("g/new", lambda root: root.__delitem__("g"), True),
+        ("g", lambda root: root.create_array("g/other", data=VALUES), True),
+        ("g", lambda root: root["g/old"].__setitem__(0, 7), True),
+        ("g/new", lambda root: root.create_array("g/other", data=VALUES), False),
+    ],
+)
+def test_a_second_writer_leaves_no_node_without_its_group(tmp_path, target, change, clashes):
+    theirs = repository(tmp_path)
+    with theirs.transaction("main", message="first") as store:
+        zarr.group(store).create_array("g/old", data=VALUES)
+
+    class Racing:
+        shape, dtype = VALUES.shape, VALUES.dtype
+
+        def __getitem__(self, box):
+            if next(theirs.ancestry(branch="main")).message == "first":
+                with theirs.transaction("main", message="second") as store:
+                    change(zarr.open_group(store))
+            return VALUES[box]
+
+    with pytest.raises(zgrid.ConflictError) if clashes else nullcontext():
+        zgrid.rechunk(Racing(), tmp_path / target, overwrite=True)
+    assert (next(theirs.ancestry(branch="main")).message == "second") == clashes
+
+
+def test_a_finished_job_can_be_resumed_and_a_copy_is_not_updated_into_itself(tmp_path):
+    ice = tmp_path / "ice"
+    maps = zgrid.create_array(tmp_path / "maps", data=VALUES, chunks=(1, 300))
+    runs = [zgrid.rechunk(maps, ice, to="icechunk", target_path="a", resume=True) for _ in range(2)]
+    assert runs[0].snapshot_id is not None and runs[1].snapshot_id is None
+    maps[0, 0] = -1
+    with pytest.raises(zgrid.AlreadyExistsError, match="not by this job"):
+        zgrid.rechunk(maps, ice / "a", resume=True)
+
+    zgrid.rechunk(ice, ice / "series", (4, 10), update=True)
+    with pytest.raises(zgrid.InvalidError, match="into itself"):
+        zgrid.rechunk(ice, ice / "series", (4, 10), update=True)
+    zgrid.rechunk(ice, ice / "series", (4, 10), update=True, drop_vars="series/*")
+
+
+def test_an_update_names_the_arrays_that_it_no_longer_makes(tmp_path):
+    with repository(tmp_path / "ice").transaction("main", message="two") as store:
+        for name in "uv":
+            zarr.group(store).create_array(name, data=VALUES)
+    zgrid.rechunk(tmp_path / "ice", tmp_path / "copy", (4, 10), update=True)
+    with pytest.warns(UserWarning, match="no longer updates .*copy/v"):
+        zgrid.rechunk(tmp_path / "ice", tmp_path / "copy", (4, 10), update=True, vars="u")

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
+import tensorstore
 import xarray as xr
 import zarr
 import zgrid
@@ -254,3 +255,39 @@ def test_a_cluster_reads_a_dataset(tmp_path, cluster):
 def test_an_array_that_lives_on_a_cluster(tmp_path, client):
     zgrid.rechunk(client.persist(da.from_array(VALUES, chunks=(6, 10, 7)) + 1), tmp_path / "a")
     np.testing.assert_array_equal(zarr.open_array(tmp_path / "a")[:], VALUES + 1)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [
+        ({"dtype": "i4"}, "no units"),
+        ({"dtype": "f4"}, "no units"),
+        ({"dtype": "i4", "units": "seconds since 1900-01-01"}, "can't hold"),
+        ({"dtype": "i2", "units": "minutes since 2020-01-01"}, None),
+    ],
+)
+def test_times_in_a_narrow_type_are_exact_or_refused(tmp_path, encoding, message):
+    times = np.datetime64("2020-01-01", "ns") + np.arange(4) * np.timedelta64(20, "m")
+    dataset = xr.Dataset({"seen": ("x", times)}).chunk(2)
+    dataset.seen.encoding = encoding
+    if message:
+        with pytest.raises(zgrid.InvalidError, match=message):
+            zgrid.rechunk(dataset, tmp_path / "copy")
+    else:
+        zgrid.rechunk(dataset, tmp_path / "copy")
+        np.testing.assert_array_equal(xr.open_zarr(tmp_path / "copy", consolidated=False).seen, times)
+
+
+def test_what_zarr_would_round_or_lose_is_refused(tmp_path):
+    mistyped = Watched(np.array([2**60 + 1]), (1,))
+    mistyped.dtype = np.dtype("f8")
+    with pytest.raises(zgrid.InvalidError, match="holds int64"):
+        zgrid.rechunk(mistyped, tmp_path / "rounded")
+    stacked = xr.Dataset({"v": (("x", "y"), np.ones((2, 2)))}).stack(cell=["x", "y"])
+    with pytest.raises(zgrid.InvalidError, match="reset_index"):
+        zgrid.rechunk(stacked, tmp_path / "stacked")
+
+
+def test_tensorstore_is_a_source(tmp_path):
+    zgrid.rechunk(tensorstore.array(VALUES), tmp_path / "copy", (12, 3, 3))
+    np.testing.assert_array_equal(zarr.open_array(tmp_path / "copy")[:], VALUES)

@@ -13,7 +13,6 @@ use crate::{dates, output};
 const EXAMPLES: &str = "\
 Examples:
   zgrid repo roll forecast.repo --dim time --from today.zarr
-  zgrid repo roll forecast.repo --dim time --by -24
   zgrid repo roll monthly.repo --dim time --by -31 --edges 30 --from april.zarr
 
 What leaves is gone from this snapshot on; nothing wraps around. Arrays of up to 16 MiB, such as coordinates, \

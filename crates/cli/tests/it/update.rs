@@ -37,6 +37,7 @@ fn a_day_added_to_a_year_rewrites_the_last_slab() {
     dir.run("rechunk copy plain").ok();
     assert_snapshot!(dir.run("rechunk archive plain --chunks 30,2,2 --update"), @r"
     error: plain was not rechunked from this source, so it can't be updated; replace it with --overwrite
+    --overwrite doesn't go with --update: leave --update out for that run, or remove the target.
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk plain copy --chunks 30,2,2 --update"), @r"

@@ -55,7 +55,9 @@ class Blocks:
             raise InvalidError(f"{self.place}[{where}] has the shape {values.shape}, and not {shape}")
         if self.dtype.kind in "TO":
             return [self._item(item) for item in values.ravel().tolist()]
-        if not np.can_cast(values.dtype, self.dtype, "safe"):
+        # NumPy calls it safe to round an int64 to a float64.
+        rounds = values.dtype.kind in "iu" and values.dtype.itemsize == 8 and self.dtype.kind in "fc"
+        if rounds or not np.can_cast(values.dtype, self.dtype, "safe"):
             raise InvalidError(
                 f"{self.place}[{where}] holds {values.dtype}, but the array's dtype is {self.dtype}; "
                 "correct that, or convert it with astype()"

@@ -95,9 +95,14 @@ def _write_group(
     for key in dataset.variables:
         if not isinstance(key, str) or not key or "/" in key:
             raise InvalidError(f"a variable is named {key!r}, and Zarr needs text without a slash; rename it")
+    for dimension in dataset.dims:
+        if getattr(dataset.variables.get(dimension), "level_names", None):
+            raise InvalidError(
+                f"{dimension!r} is a MultiIndex, which Zarr can't hold; call reset_index() first"
+            )
     decoded, attributes = encode_dataset_coordinates(dataset)
     zarr_format, writer = backend.zarr_group.metadata.zarr_format, _Writer()
-    variables = {key: _prepare(variable, zarr_format) for key, variable in decoded.items()}
+    variables = {key: _prepare(variable, zarr_format, f"{name}/{key}") for key, variable in decoded.items()}
     backend.store({key: variable.shown for key, variable in variables.items()}, attributes, writer=writer)
     found: dict[str, tuple[_Variable, Getter]] = {}
     for key, variable in variables.items():
@@ -112,7 +117,7 @@ def _write_group(
     return found
 
 
-def _prepare(variable: Variable, zarr_format: int) -> _Variable:
+def _prepare(variable: Variable, zarr_format: int, place: str) -> _Variable:
     if zarr_format == 2 and isinstance(variable.dtype, np.dtypes.StringDType):
         # xarray would give it a fixed length, and keep the filter for any length: no reader takes that.
         kept = {key: value for key, value in variable.encoding.items() if key != "dtype"}
@@ -129,6 +134,10 @@ def _prepare(variable: Variable, zarr_format: int) -> _Variable:
         whole.encoding = encoding
         return _Variable(whole, variable.shape, cubes(variable.shape, dtype), None)
     if dtype.kind in "mM":
+        if "units" not in encoding and np.dtype(encoding.get("dtype", "int64")) != "int64":
+            raise InvalidError(
+                f"{place} has a dtype for its times but no units; give its `encoding` units too"
+            )
         # These are `to_zarr`'s for the times in a Dask array.
         unit = _UNITS[np.datetime_data(dtype)[0]]
         encoding.setdefault("units", f"{unit} since 1970-01-01" if dtype.kind == "M" else unit)
@@ -177,13 +186,27 @@ def _from_memory(encoded: Any) -> Getter:
 def _encoding(empty: Variable, get: Getter, encode: Callable[..., Variable], place: str) -> Getter:
     stored = encode(empty.copy(), name=place)
 
-    def get_encoded(box: Box) -> Any:
-        block = encode(xr.Variable(empty.dims, get(box), dict(empty.attrs), dict(empty.encoding)), name=place)
+    def encoded(values: Any, **changes: Any) -> Variable:
+        return encode(
+            xr.Variable(empty.dims, values, dict(empty.attrs), empty.encoding | changes), name=place
+        )
+
+    def holds_times(values: Any, block: Variable) -> bool:
         # xarray counts in a finer unit when the given one can't hold a time.
-        if empty.dtype.kind in "mM" and block.attrs.get("units") != stored.attrs.get("units"):
+        if block.attrs.get("units") != stored.attrs.get("units"):
+            return False
+        # It lets a count wrap around in a narrow integer.
+        if block.dtype.kind not in "iu" or block.dtype == "int64":
+            return True
+        return bool(np.all((encoded(values, dtype="int64").values == block.values) | np.isnat(values)))
+
+    def get_encoded(box: Box) -> Any:
+        values = get(box)
+        block = encoded(values)
+        if empty.dtype.kind in "mM" and not holds_times(values, block):
             raise InvalidError(
                 f"{place} has times that {stored.dtype} in {stored.attrs.get('units')!r} can't hold; "
-                "give its `encoding` finer units, or a float dtype"
+                "give its `encoding` finer units, a wider integer, or a float dtype"
             )
         return block.values
 

@@ -134,7 +134,8 @@ class Adapter:
 
         async def sized(keys: list[str]) -> list[tuple[str, int]]:
             found = await asyncio.gather(*map(size, keys)) if sizes else [0] * len(keys)
-            return [(key, length) for key, length in zip(keys, found, strict=True) if length is not None]
+            # A key that is listed but has no size stays listed, so that reading it fails and gives no fill.
+            return [(key, length or 0) for key, length in zip(keys, found, strict=True)]
 
         stem, keys = f"{prefix}/".lstrip("/"), []
         if self.is_versioned and not await self._store.exists(f"{stem}zarr.json"):
@@ -186,8 +187,10 @@ class Foreign(Storage):
         """Whether what a pickled copy writes can be read here."""
         return self.icechunk_session is None and not isinstance(_unwrapped(self.zarr_store), MemoryStore)
 
-    def is_same(self, other: Self) -> bool:
-        return self._adapter.canonical == other._adapter.canonical
+    @property
+    def canonical(self) -> str:
+        """Text that is the same for two stores of one place."""
+        return self._adapter.canonical
 
     @contextmanager
     def as_target(self, path: str) -> Iterator[None]:

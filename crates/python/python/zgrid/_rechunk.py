@@ -16,6 +16,7 @@ from zgrid._arguments import Size
 from zgrid._icechunk import Icechunk
 from zgrid._job import Job, Select, settings
 from zgrid._layout import Layout
+from zgrid._overlap import check_not_read_from
 from zgrid._place import Location, Place, find
 from zgrid._plan import Plan, Report
 from zgrid._progress import Meter, Progress
@@ -32,6 +33,7 @@ from zgrid._shaping import (
     VariableChunks,
     shaping,
 )
+from zgrid._sliced import Sliced
 from zgrid._source import Names, Overlap, Source, find_source
 from zgrid._storage import Prefixes, Storage, StorageOptions, prefixes
 from zgrid.errors import InvalidError, ReadOnlyError
@@ -216,6 +218,8 @@ def rechunk(
         zarr_format=zarr_format,
         version=source_version,
     )
+    if overwrite and isinstance(origin.home, Sliced):
+        check_not_read_from(into, source)
     origin, session = origin.below(source_path), into.session
     # Reading a pinned view and writing to a fork makes a rechunk in place safe, and a failed one traceless.
     origin = replace(origin, home=origin.session._pinned()) if origin.session else origin

@@ -71,7 +71,8 @@ def _outline_array(array: Any, place: str, outline: InMemory) -> Blocks:
     except TypeError:
         cure = "call compute_chunk_sizes() first" if is_dask(array) else "each length must be known"
         raise InvalidError(f"{place} has the shape {array.shape}; {cure}") from None
-    dtype = np.dtype(array.dtype)
+    # TensorStore has types of its own.
+    dtype = np.dtype(getattr(array.dtype, "numpy_dtype", array.dtype))
     get: Callable[[Any], Any]
     edges: Edges | None
     if isinstance(array, np.ndarray):

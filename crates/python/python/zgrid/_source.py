@@ -69,7 +69,7 @@ def _check_apart(source: Place, target: Place) -> None:
     if (
         isinstance(source.home, Foreign)
         and isinstance(target.home, Foreign)
-        and source.home.is_same(target.home)
+        and source.home.canonical == target.home.canonical
     ):
         first, second = sorted(f"{place.path}/".lstrip("/") for place in (source, target))
         if second.startswith(first):

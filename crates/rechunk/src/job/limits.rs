@@ -20,7 +20,7 @@ const OTHER_FILES: usize = 48;
 pub(super) fn metadata_bytes(spec: &Spec, origin: &dyn Origin) -> u64 {
     let target: u64 = spec.nodes.iter().map(|(_, node)| node.memory_bytes()).sum();
     let parsed = target + 2 * target.max(origin.metadata_bytes());
-    (parsed + ARRAY_BYTES * spec.arrays.len() as u64).saturating_sub(FREE_METADATA)
+    (parsed + origin.held_bytes() + ARRAY_BYTES * spec.arrays.len() as u64).saturating_sub(FREE_METADATA)
 }
 
 /// The source, as the error of too little memory names it.

@@ -69,6 +69,11 @@ pub trait Origin: Debug + Send + Sync {
         0
     }
 
+    /// The memory that it holds throughout a job, beside the metadata of its nodes.
+    fn held_bytes(&self) -> u64 {
+        0
+    }
+
     /// What was found outside the arrays.
     fn inventory(&self) -> Inventory {
         Inventory::default()

@@ -123,7 +123,7 @@ fn drafts<'a>(
 ) -> Result<(Vec<Draft<'a>>, Vec<String>)> {
     let mut picker = Picker::new(dataset, images, sources, origin, options)?;
     let mut levels = images::picks(images, dataset, &mut picker)?;
-    let mut shaper = Shaper::new(dataset, origin, options)?;
+    let mut shaper = Shaper::new(dataset, images, origin, options)?;
     let mut drafts = Vec::new();
     for (path, original) in dataset.arrays() {
         let Picks { region: selection, lists } =

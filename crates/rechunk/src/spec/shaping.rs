@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use zarr_dataset::ome::Images;
 use zarr_dataset::{Conversion, Dataset, Encoding, Role};
 use zarr_meta::{ArrayMetadata, CodecSpec, DataType, text};
 
@@ -131,12 +132,15 @@ pub(super) struct Shaper<'a> {
 impl<'a> Shaper<'a> {
     pub(super) fn new(
         dataset: &'a Dataset<'a>,
+        images: &Images,
         origin: &'a dyn Origin,
         options: &'a Options,
     ) -> Result<Self> {
         let (astype, keepbits, codecs) = Default::default();
         let mut shaper = Self { dataset, origin, options, astype, keepbits, codecs, packed: Vec::new() };
         shaper.astype = shaper.choices(&options.shaping.astype, "--astype")?;
+        // The labels of an image name objects, which another type could merge.
+        shaper.astype.retain(|path, choice| choice.is_named || !images.is_label_of_an_image(path));
         shaper.keepbits = shaper.choices(&options.shaping.keepbits, "--keepbits")?;
         shaper.codecs = shaper.choices(&options.shaping.codecs, "--codec")?;
         shaper.check_transpose()?;

@@ -157,6 +157,9 @@ impl Target for SessionTarget {
             return Ok(claimed);
         }
         if request.if_exists != IfExists::Overwrite && !self.is_free()? {
+            if is_whole_rechunk && request.if_exists == IfExists::Resume {
+                return Ok(Claimed::Published);
+            }
             return Err(self.taken("the target exists; replace it with --overwrite, or choose another"));
         }
         for (below, node) in request.nodes {

@@ -133,6 +133,14 @@ impl Job {
                 warnings.push(format!("{} is rewritten whole: {reason}", self.store.describe(&path)));
             }
         }
+        if let [first, others @ ..] = &survey.stale_arrays[..] {
+            let place = self.store.describe(&join_key(&self.path, first));
+            let others =
+                if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+            warnings.push(format!(
+                "this job no longer updates {place}{others}; give the options of the earlier run, or delete what is not needed"
+            ));
+        }
         Ok((changed, warnings))
     }
 }

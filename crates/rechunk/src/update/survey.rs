@@ -27,6 +27,8 @@ pub(super) struct Survey {
     pub(super) steps: Vec<Step>,
     /// What the source is known to have lost. The user may have added other nodes, which stay.
     pub(super) lost_arrays: Vec<String>,
+    /// Copies of the source's arrays that the job no longer makes.
+    pub(super) stale_arrays: Vec<String>,
     /// The deepest first.
     pub(super) lost_groups: Vec<String>,
 }
@@ -86,17 +88,17 @@ impl Copy<'_> {
     pub(super) fn survey(&self) -> Result<Survey> {
         let (arrays, mut known) = (&self.job.spec.arrays, Known::new());
         let steps = arrays.iter().map(|array| self.step(array, &mut known)).collect::<Result<_>>()?;
-        let mut lost_arrays = Vec::new();
+        let (mut lost_arrays, mut stale_arrays) = (Vec::new(), Vec::new());
         for below in self.stored_arrays()? {
             if arrays.binary_search_by(|array| array.path.cmp(&below)).is_err()
                 && let Some(note) = self.note(&below)?
                 && let Since::Known(changes) = &*self.since(&note, &mut known)?
-                && matches!(
-                    note["path"].as_str().and_then(|path| changes.arrays.get(path)),
-                    Some(ArrayChanges::Removed)
-                )
             {
-                lost_arrays.push(below);
+                match note["path"].as_str().and_then(|path| changes.arrays.get(path)) {
+                    Some(ArrayChanges::Removed) => lost_arrays.push(below),
+                    _ if note["path"] == join_key(self.history.root(), &below) => stale_arrays.push(below),
+                    _ => {}
+                }
             }
         }
         let mut lost_groups = BTreeSet::new();
@@ -108,7 +110,7 @@ impl Copy<'_> {
             });
             lost_groups.extend(below.map(str::to_owned));
         }
-        Ok(Survey { steps, lost_arrays, lost_groups: lost_groups.into_iter().rev().collect() })
+        Ok(Survey { steps, lost_arrays, stale_arrays, lost_groups: lost_groups.into_iter().rev().collect() })
     }
 
     fn step(&self, array: &ArraySpec, known: &mut Known) -> Result<Step> {

@@ -122,6 +122,12 @@ impl Images {
         self.levels.contains_key(path)
     }
 
+    /// Whether an array is a level of labels that lie below the root.
+    pub fn is_label_of_an_image(&self, path: &str) -> bool {
+        let image = self.levels.get(path).map(|&(image, _)| &self.all[image]);
+        image.is_some_and(|image| image.is_label && !image.group.is_empty())
+    }
+
     /// What the pixels of a level stand for along a dimension, if its image says.
     pub fn positions(&self, path: &str, dimension: &str) -> Option<Positions> {
         let &(image, level) = self.levels.get(path)?;

@@ -1,5 +1,6 @@
 //! Writable sessions, and their commit through the `icechunk` crate.
 
+mod conflicts;
 mod replay;
 mod storage;
 
@@ -10,7 +11,6 @@ use std::time::SystemTime;
 use icechunk::asset_manager::AssetManager;
 use icechunk::config::{CompressionConfig, ManifestConfig, RepoUpdateRetryConfig};
 use icechunk::conflicts::Conflict;
-use icechunk::conflicts::detector::ConflictDetector;
 use icechunk::session::{SessionError, SessionErrorKind};
 use icechunk::storage::Settings;
 use icechunk::virtual_chunks::VirtualChunkResolver;
@@ -21,6 +21,7 @@ use icechunk_format::snapshot::Snapshot;
 use serde::Deserialize;
 use zarr_array::store::{Store, StoreError, StoreErrorKind, StoreExt, StoreOptions, StoreResult};
 
+use self::conflicts::KeepsHierarchy;
 use self::storage::StoreStorage;
 use crate::node::{Nodes, Tree};
 use crate::repository::RefKind;
@@ -120,7 +121,7 @@ impl Session {
                 return Ok(None);
             }
             let commit = theirs.commit(message).properties(metadata).allow_empty(true);
-            let id = commit.rebase(&ConflictDetector, REBASES).execute().await;
+            let id = commit.rebase(&KeepsHierarchy, REBASES).execute().await;
             Ok(Some(id.map_err(|error| failure(&**store, error))?.to_string()))
         })
     }

@@ -120,6 +120,8 @@ impl Dataset {
             join::join(files, first, &dimension)?
         };
         tree.origin.coordinates = tree.coordinates_of(&files.inside);
+        tree.origin.variables =
+            tree.nodes.values().filter(|node| matches!(node, Ok(SourceNode::Array(_)))).count();
         let inside = |(path, node): (String, _)| match &*files.inside {
             "" => Some((path, node)),
             root if path == root => Some((String::new(), node)),

@@ -74,6 +74,8 @@ pub(super) struct FileOrigin {
     referred_stamps: OnceLock<Vec<Stamp>>,
     /// A digest of which steps of which files make the join.
     pub(super) arrangement: u64,
+    /// The variables that are taken from each file.
+    pub(super) variables: usize,
     /// If the source is one variable, those of its dimensions.
     pub(super) coordinates: BTreeMap<String, Arc<dyn ArraySource>>,
 }
@@ -95,6 +97,7 @@ impl FileOrigin {
             referred: BTreeMap::new(),
             referred_stamps: OnceLock::new(),
             arrangement: 0,
+            variables: 0,
             coordinates: BTreeMap::new(),
         }
     }
@@ -145,6 +148,12 @@ impl Origin for FileOrigin {
             self.named.iter().min_by_key(|(store, key)| store.describe(key)).unwrap_or(&self.named[0]);
         let place = join_key(&store.canonical(key).unwrap_or_else(|| store.describe(key)), &self.inside);
         Ok(SourceIdentity { place, version: Some(version) })
+    }
+
+    fn held_bytes(&self) -> u64 {
+        // Where a variable lies in a file, and how it is encoded there.
+        const VARIABLE_BYTES: u64 = 1400;
+        self.named.len() as u64 * self.variables as u64 * VARIABLE_BYTES
     }
 
     fn check_unchanged(&self) -> Result<()> {

@@ -308,12 +308,20 @@ macro_rules! floats {
             }
 
             fn mean(blocks: &Blocks<'_>, out: &mut [u8]) {
-                let start = |pixel: Self| if pixel.is_nan() { [0.0, 0.0] } else { [f64::from(pixel), 1.0] };
-                let finish = |[sum, count]: [f64; 2]| {
-                    let mean = sum / count;
-                    if mean.is_nan() { Self::NAN } else { $narrow(mean) }
+                let mean_in = |unit: f64, out: &mut [u8]| {
+                    let scale = unit.recip();
+                    let start = |pixel: Self| if pixel.is_nan() { [0.0, 0.0] } else { [f64::from(pixel) * scale, 1.0] };
+                    let finish = |[sum, count]: [f64; 2]| {
+                        let mean = sum / count * unit;
+                        if mean.is_nan() { Self::NAN } else { $narrow(mean) }
+                    };
+                    blocks.fold(out, start, |a, b| [a[0] + b[0], a[1] + b[1]], |_| finish);
                 };
-                blocks.fold(out, start, |a, b| [a[0] + b[0], a[1] + b[1]], |_| finish);
+                mean_in(1.0, out);
+                // A sum of huge float64s overflows. It doesn't in a unit that is larger than any block.
+                if size_of::<Self>() == 8 && pixels::<Self>(out).any(Self::is_infinite) {
+                    mean_in(65536.0, out);
+                }
             }
         }
     )*};

@@ -354,3 +354,11 @@ fn profiles_are_read_as_people_write_them_and_a_broken_file_is_named() {
     assert!(!error.contains("hunter2"));
     assert_eq!(amazon.read(&*open("s3://bucket", &[("anon", "true")]).unwrap()), ["/bucket/k"]);
 }
+
+#[test]
+fn keys_in_the_file_of_credentials_outrank_a_process() {
+    let Some(amazon) = Amazon::in_child(&[("AWS_SHARED_CREDENTIALS_FILE", "~/moved")]) else { return };
+    let keys = "aws_access_key_id: stored-id\naws_secret_access_key = hunter2:x";
+    amazon.write("moved", &format!("[process]\n{keys}\naws_session_token = hunter2-of-stored-id\n"));
+    assert_eq!(amazon.read(&*amazon.bucket("process")), ["s3 stored-id us-east-1"]);
+}

@@ -64,7 +64,10 @@ impl Credentials {
                 KEYS.iter().for_each(|key| config.add(key, profile.get(key)));
             }
         } else if let Some(name) = named.filter(|_| chosen.is_some() || needs_keys) {
-            return Err(Failure::invalid(format!("there is no profile {name:?} in ~/.aws; check its name")));
+            let places = Profile::places();
+            return Err(Failure::invalid(format!(
+                "there is no profile {name:?} in {places}; check its name"
+            )));
         }
         let is_off = variable("AWS_EC2_METADATA_DISABLED").and_then(|value| boolean(&value)) == Some(true);
         let is_missing = !is_unsigned && is_off && !insists_on_metadata && asks_metadata_service(config);

@@ -1,6 +1,6 @@
 //! A profile in `~/.aws/config` and `~/.aws/credentials`, as the AWS SDK reads it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use aws_config::profile::{ProfileFileCredentialsProvider, ProfileSet};
@@ -36,18 +36,17 @@ pub(in crate::store::cloud) struct Profile {
     /// The content of each file.
     texts: Vec<String>,
     sections: ProfileSet,
+    /// Whether the file of credentials has keys for it.
+    has_own_keys: bool,
 }
 
 impl Profile {
     /// The profile of this name, or else `default`. `None` if no file has it.
     pub(super) fn read(named: Option<&str>) -> Result<Option<Self>, Failure> {
         let name = named.unwrap_or("default");
-        let mut texts = Vec::new();
+        let (mut texts, mut has_own_keys) = (Vec::new(), false);
         for (variable, file) in FILES {
-            let path = env::var_os(variable).map(PathBuf::from);
-            let Some(path) = path.or_else(|| Some(env::home_dir()?.join(".aws").join(file))) else {
-                continue;
-            };
+            let Some(path) = path_of(variable, file) else { continue };
             let unreadable = |why| Failure::invalid(format!("can't read {}: {why}", path.display()));
             let text = match fs::read(&path) {
                 Ok(bytes) => tidy(&String::from_utf8_lossy(&bytes)),
@@ -55,7 +54,8 @@ impl Profile {
                 Err(error) => return Err(unreadable(error.to_string())),
             };
             // Parsed alone first, so that an error names its file.
-            parse(std::slice::from_ref(&text), name).map_err(unreadable)?;
+            let alone = parse(std::slice::from_ref(&text), name).map_err(unreadable)?;
+            has_own_keys = file == "credentials" && alone.get("aws_access_key_id").is_some();
             texts.push(text);
         }
         if texts.is_empty() {
@@ -63,15 +63,23 @@ impl Profile {
         }
         let sections = parse(&texts, name).map_err(Failure::invalid)?;
         let is_there = sections.get_profile(sections.selected_profile()).is_some();
-        Ok(is_there.then(|| Self { name: name.to_owned(), texts, sections }))
+        Ok(is_there.then(|| Self { name: name.to_owned(), texts, sections, has_own_keys }))
     }
 
     pub(super) fn get(&self, setting: &str) -> Option<&str> {
         self.sections.get(setting).filter(|value| !value.is_empty())
     }
 
+    /// The files that profiles are read from, for a message.
+    pub(super) fn places() -> String {
+        let paths = FILES.into_iter().filter_map(|(variable, file)| path_of(variable, file));
+        Vec::from_iter(paths.map(|path| path.display().to_string())).join(" or ")
+    }
+
+    /// As in the AWS command, keys in the file of credentials outrank a process, but no other login.
     pub(super) fn logs_in(&self) -> bool {
-        LOGINS.iter().any(|setting| self.get(setting).is_some())
+        let is_outranked = |setting: &str| self.has_own_keys && setting == "credential_process";
+        LOGINS.iter().any(|setting| self.get(setting).is_some() && !is_outranked(setting))
     }
 
     /// The endpoint of S3 in the profile's `services` section, or else the profile's own.
@@ -97,6 +105,14 @@ impl Profile {
     }
 }
 
+fn path_of(variable: &str, file: &str) -> Option<PathBuf> {
+    let path = env::var_os(variable).map_or_else(|| Path::new("~/.aws").join(file), PathBuf::from);
+    match path.strip_prefix("~") {
+        Ok(below) => Some(env::home_dir()?.join(below)),
+        Err(_) => Some(path),
+    }
+}
+
 fn files(texts: &[String]) -> EnvConfigFiles {
     let builder = EnvConfigFiles::builder();
     texts.iter().fold(builder, |files, text| files.with_contents(EnvConfigFileKind::Config, text)).build()
@@ -116,7 +132,7 @@ fn escape(name: &str) -> String {
 }
 
 /// Respells, line for line, what people write but the SDK refuses or passes over: a byte order mark, indented
-/// settings, and a profile's heading with quotes, with spaces, or without the word `profile`.
+/// settings, `key: value`, and a profile's heading with quotes, with spaces, or without the word `profile`.
 fn tidy(text: &str) -> String {
     let (mut tidied, mut setting_indent) = (String::new(), usize::MAX);
     for whole in text.trim_start_matches('\u{feff}').lines() {
@@ -130,10 +146,17 @@ fn tidy(text: &str) -> String {
             setting_indent = usize::MAX;
         } else if !line.is_empty() && !line.starts_with(['#', ';']) {
             // A line indented further than the last setting belongs to it, as after `s3 =`.
-            tidied += if indent > setting_indent { whole } else { line };
+            tidied += &if indent > setting_indent { whole.to_owned() } else { with_equals_sign(line) };
             setting_indent = setting_indent.min(indent);
         }
         tidied.push('\n');
     }
     tidied
+}
+
+fn with_equals_sign(setting: &str) -> String {
+    match setting.split_once(':') {
+        Some((key, value)) if !key.contains('=') => format!("{key}={value}"),
+        _ => setting.to_owned(),
+    }
 }
