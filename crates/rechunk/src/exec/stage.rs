@@ -112,6 +112,10 @@ impl Stage {
         let Transfer { input, schedule, tally, .. } = *transfer;
         let (Some(pass), to_read) = (self.spill, transfer.to_read()) else { return Ok(()) };
         let contents = transfer.contents(to_read.as_deref());
+        if contents.cache.lets_go {
+            // So much scratch reaches the disk in any case. In this pass the disk has time for it, and in the last none.
+            scratch.store.expect_sync();
+        }
         let layout_of = |pass| ScratchLayout::new(scratch, (schedule, &self.sweep, pass), contents);
         let (layout, earlier) = (layout_of(pass), pass.checked_sub(1).map(layout_of));
         let spiller = Spiller {

@@ -85,7 +85,9 @@ macro_rules! words {
 
             #[inline(always)]
             fn store(row: &mut [u8; ROW], word: impl Fn(usize) -> $word) {
-                (0..ROW / SIZE).for_each(|nth| row.as_chunks_mut().0[nth] = word(nth).to_le_bytes());
+                for nth in 0..ROW / SIZE {
+                    row.as_chunks_mut().0[nth] = word(nth).to_le_bytes();
+                }
             }
 
             #[inline(always)]

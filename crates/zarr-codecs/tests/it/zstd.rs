@@ -127,3 +127,19 @@ fn no_match_reaches_past_the_window() {
     }
     assert!(back == plain);
 }
+
+#[test]
+fn noise_that_goes_unsearched_loses_little_where_it_changes() {
+    let mut rng = Rng::with_seed(5);
+    let noise = numbers("float32", 3, field(400_000, 200.0, &mut rng));
+    let (mut masked, mut rounded) = (noise.clone(), noise.clone());
+    (0..40).for_each(|row| masked[200_000 + 20_000 * row..][..2000].fill(0x7f));
+    rounded[200_000..].copy_from_slice(&numbers("float32", 1, field(350_000, 15.0, &mut rng)));
+    let library = chain("uint8", 1, json!(["bytes", "zstd"]));
+    for (nth, plain) in [noise, masked, rounded].iter().enumerate() {
+        let ours = own_len("float32", plain, &mut Context::default());
+        let theirs = encode(&library, plain, &[plain.len() as u64]).len();
+        assert_eq!(ours.is_some(), has_own_encoder(), "{nth}");
+        assert!(100 * ours.unwrap_or(0) <= 103 * theirs, "{nth}: {ours:?} and {theirs}");
+    }
+}

@@ -10,8 +10,24 @@ const MIN_CODED: usize = 64;
 /// Writes the section, and returns its length.
 #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
 pub(super) fn write_literals(literals: &[u8], out: &mut [u8]) -> usize {
-    let (mut counts, len) = (count(literals), literals.len());
-    let is_constant = literals.first().is_some_and(|&first| counts[usize::from(first)] as usize == len);
+    write_with(count([literals].into_iter()), literals, out)
+}
+
+/// The same for noise, in which any byte may occur, and a part tells how often.
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+pub(super) fn write_noise(literals: &[u8], out: &mut [u8]) -> usize {
+    const EVERY: usize = 5;
+    if literals.len() < 32 << 10 {
+        return write_literals(literals, out);
+    }
+    write_with(count(literals.chunks(64).step_by(EVERY)).map(|count| EVERY as u32 * count + 2), literals, out)
+}
+
+/// `counts` must be above 0 for each byte that occurs.
+#[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+fn write_with(mut counts: [u32; 256], literals: &[u8], out: &mut [u8]) -> usize {
+    let len = literals.len();
+    let is_constant = counts.iter().filter(|&&count| count > 0).count() == 1;
     if len >= MIN_CODED && !is_constant {
         let lengths = code_lengths(&counts);
         counts.iter_mut().zip(lengths).for_each(|(count, length)| *count *= u32::from(length));
@@ -33,13 +49,15 @@ pub(super) fn write_literals(literals: &[u8], out: &mut [u8]) -> usize {
     3 + body.len()
 }
 
-fn count(bytes: &[u8]) -> [u32; 256] {
+fn count<'a>(parts: impl Iterator<Item = &'a [u8]>) -> [u32; 256] {
     // Four tables, so that a frequent byte doesn't wait for its own last count.
-    let (mut counts, (groups, rest)) = ([[0u32; 256]; 4], bytes.as_chunks::<4>());
-    for group in groups {
-        (0..4).for_each(|lane| counts[lane][usize::from(group[lane])] += 1);
+    let mut counts = [[0u32; 256]; 4];
+    for (groups, rest) in parts.map(<[u8]>::as_chunks::<4>) {
+        for group in groups {
+            (0..4).for_each(|lane| counts[lane][usize::from(group[lane])] += 1);
+        }
+        rest.iter().for_each(|&byte| counts[0][usize::from(byte)] += 1);
     }
-    rest.iter().for_each(|&byte| counts[0][usize::from(byte)] += 1);
     std::array::from_fn(|byte| counts.iter().map(|lane| lane[byte]).sum())
 }
 
@@ -95,14 +113,21 @@ fn write_coded(literals: &[u8], lengths: &[u8; 256], out: &mut [u8]) -> Option<u
     let mut end = jump_table + 6;
     for (stream, literals) in literals.chunks(literals.len().div_ceil(4)).enumerate() {
         let (mut bits, (first, groups)) = (Bits::new(&mut out[end..]), literals.as_rchunks::<5>());
-        let add = |bits: &mut Bits<'_>, bytes: &[u8]| {
-            bytes.iter().rev().for_each(|&byte| {
-                bits.add(codes[usize::from(byte)].into(), lengths[usize::from(byte)].into())
-            });
+        // A group's codes are joined first, so that it needn't wait for the bits before it.
+        let mut add = |bytes: &[u8]| {
+            let (mut joined, mut count) = (0, 0);
+            for &byte in bytes {
+                let length = lengths[usize::from(byte)];
+                joined = joined << length | u64::from(codes[usize::from(byte)]);
+                count += u32::from(length);
+            }
+            bits.add(joined, count);
             bits.flush();
         };
-        groups.iter().rev().for_each(|group| add(&mut bits, group));
-        add(&mut bits, first);
+        for group in groups.iter().rev() {
+            add(group);
+        }
+        add(first);
         let len = bits.finish_reversed();
         if stream < 3 {
             out[jump_table + 2 * stream..][..2].copy_from_slice(&(len as u16).to_le_bytes());

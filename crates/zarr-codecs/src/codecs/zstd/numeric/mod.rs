@@ -13,6 +13,8 @@ mod sequences;
 mod sizes;
 mod survey;
 
+use std::ops::Range;
+
 use crate::codecs::matching::has_avx2;
 use crate::context::CodecState;
 use matches::Finder;
@@ -22,6 +24,12 @@ use survey::Survey;
 
 /// A block's coded form before it is known to be of use: under 2 bytes for a literal and 10 for a match.
 const CODED_BYTES: usize = 3 * BLOCK;
+
+/// A block with less than one match in so many bytes, which save less than this part of its size, is noise to its last
+/// bit. So many blocks after it are not searched.
+const FEW_MATCHES: usize = 40;
+const LEAST_GAIN: usize = 500;
+const UNSEARCHED: u32 = 15;
 
 /// Tables and buffers, which serve any chunk.
 pub(super) struct Encoder {
@@ -64,11 +72,20 @@ impl Encoder {
         let window_log = ((plain.len() - 1).ilog2() + 1).min(WINDOW_LOG);
         out.extend([0x28, 0xb5, 0x2f, 0xfd, 0x80, (window_log as u8 - 10) << 3]);
         out.extend((plain.len() as u32).to_le_bytes());
+        // Blocks that are left to code without a search, and the size of the last one that was searched.
+        let (mut unsearched, mut usual) = (0, 0);
         for start in (0..plain.len()).step_by(BLOCK) {
             let block = start..plain.len().min(start + BLOCK);
-            self.finder.find(plain, block.clone(), &mut self.sequences);
-            let mut coded = huffman::write_literals(self.sequences.literals(), &mut self.coded);
-            coded += self.sequences.write(&mut self.coded[coded..]);
+            let coded;
+            if unsearched > 0 && !survey::has_runs(&plain[block.clone()]) {
+                coded = self.code_noise(&plain[block.clone()]);
+                // Another size shows another kind of data.
+                unsearched = if coded.min(BLOCK).abs_diff(usual) < usual / 32 { unsearched - 1 } else { 0 };
+            } else {
+                let is_vain;
+                (coded, is_vain) = self.search_and_code(plain, block.clone());
+                (unsearched, usual) = (if is_vain { UNSEARCHED } else { 0 }, coded.min(BLOCK));
+            }
             let (kind, body) =
                 if coded < block.len() { (2, &self.coded[..coded]) } else { (0, &plain[block.clone()]) };
             let header = body.len() << 3 | kind << 1 | usize::from(block.end == plain.len());
@@ -76,5 +93,30 @@ impl Encoder {
             out.extend_from_slice(body);
         }
         true
+    }
+
+    /// Codes a block, and gives its length and whether the search for matches was in vain.
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+    fn search_and_code(&mut self, plain: &[u8], block: Range<usize>) -> (usize, bool) {
+        let len = block.len();
+        self.finder.find(plain, block, &mut self.sequences);
+        let literals = huffman::write_literals(self.sequences.literals(), &mut self.coded);
+        let coded = literals + self.sequences.write(&mut self.coded[literals..]);
+        let without_matches = literals * len / self.sequences.literals().len().max(1);
+        (
+            coded,
+            self.sequences.count < len / FEW_MATCHES
+                && 2 * self.sequences.literals().len() > len
+                && without_matches < coded + coded / LEAST_GAIN,
+        )
+    }
+
+    /// Codes a block without matches, and gives its length.
+    #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
+    fn code_noise(&mut self, block: &[u8]) -> usize {
+        let literals = huffman::write_noise(block, &mut self.coded);
+        // The number of sequences.
+        self.coded[literals] = 0;
+        literals + 1
     }
 }

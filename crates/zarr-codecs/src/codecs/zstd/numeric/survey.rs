@@ -126,3 +126,10 @@ fn trending_share(samples: &[&[u8]], item_size: usize) -> usize {
     }
     100 * same_way / (samples.len() * SAMPLE / item_size)
 }
+
+/// Whether a part of a block repeats one value, as a masked area does.
+#[inline(always)]
+pub(super) fn has_runs(block: &[u8]) -> bool {
+    let is_run = |line: &&[u8; 64]| line[..8] == line[4..12];
+    block.as_chunks().0.iter().filter(is_run).count() > block.len() / 64 / 256
+}
