@@ -66,7 +66,7 @@ GROWTH = {
 }
 REMOTE = {name: HEADLINE[name] for name in ("series-blosc", "reshard", "small-chunks")} | {
     "from-shards": Job((16000, 16000), (50, 50), (512, 512)),
-    "one-second": Job((120, 721, 1440), (1, 721, 1440), (120, 64, 128)),
+    "one-second": Job((64, 721, 1440), (1, 721, 1440), (64, 64, 128)),
 }
 JOBS = HEADLINE | AWKWARD | GROWTH | REMOTE
 
