@@ -20,7 +20,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         if variable.contents.costs().decoding > MAX_CHUNK_BYTES || item_size > 1 << 12 {
             continue;
         }
-        let side = |(axis, &length): (usize, &u64)| length.saturating_sub(if axis < 3 { 4 } else { 1 })..length;
+        let side =
+            |(axis, &length): (usize, &u64)| length.saturating_sub(if axis < 3 { 4 } else { 1 })..length;
         let corner: Region = shape.iter().enumerate().map(side).collect();
         let mut elements = Vec::new();
         if variable.read(&corner, &mut elements, &mut Vec::new()).is_ok() {
