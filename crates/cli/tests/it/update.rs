@@ -42,6 +42,7 @@ fn a_day_added_to_a_year_rewrites_the_last_slab() {
     ");
     assert_snapshot!(dir.run("rechunk plain copy --chunks 30,2,2 --update"), @r"
     error: the source is not a snapshot of a repository, so nothing says what has changed; import it, or use --overwrite
+    --overwrite doesn't go with --update: leave --update out for that run, or remove the target.
     [exit 1]
     ");
 }

@@ -6,7 +6,9 @@ use rayon::prelude::*;
 use zarr_array::store::{ByteRange, Store, StoreErrorKind, StoreExt};
 use zgrid_testkit::{Mishap, Response, Server};
 
-use super::{assert_passes, child, child_input, noise, open, read, suite};
+#[cfg(unix)]
+use super::{assert_passes, child, child_input};
+use super::{noise, open, read, suite};
 
 /// Serves the suite's objects under `/data`.
 fn serve_suite() -> (Server, Arc<dyn Store>, tempfile::TempDir) {
