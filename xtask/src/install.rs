@@ -58,7 +58,7 @@ pub(crate) fn install(chosen: &[&str]) -> Result {
 fn check(home: &Path, written: &str) -> Result {
     const CHECK: &str = "
 import sys, xarray
-files, series = xarray.open_mfdataset(sys.argv[1]), xarray.open_zarr(sys.argv[2])
+files, series = xarray.open_mfdataset(sys.argv[1], data_vars='minimal'), xarray.open_zarr(sys.argv[2])
 xarray.testing.assert_equal(series, files)
 assert series.t2m.encoding['chunks'] == (28, 6, 12)";
     run(python::tool("python")?.current_dir(home).args(["-c", CHECK, FILES, written]))
