@@ -197,7 +197,7 @@ impl Owner {
             Err(error) => return Err(error),
         };
         // The job will never come back, and this run may have made its folders again.
-        let _ = self.store.delete_prefix(&self.job_key(""));
+        let _ = self.store.delete_prefix(&self.job_key("")).and_then(|()| self.store.sync());
         let _ = self.delete_outside_scratch();
         Err(self.lost(message))
     }

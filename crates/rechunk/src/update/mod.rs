@@ -38,6 +38,8 @@ impl Job {
         let history =
             self.history.as_deref().ok_or_else(|| Error::NotACopy(self.store.describe(&self.path)))?;
         let (copy, record) = (Copy { job: self, history }, self.new_record(Purpose::Update)?);
+        // The record is read last, or a first run that starts in between would pass for a copy.
+        let exists = copy.exists();
         if let Some(unfinished) = self.target.unfinished()?.filter(|found| found.purpose != Purpose::Update) {
             // The first run was stopped. If its snapshot is no longer the one to copy, it starts again.
             let is_outdated = unfinished.identity.is_older_version_of(&record.identity);
@@ -46,7 +48,7 @@ impl Job {
                 &mut progress,
             );
         }
-        if !copy.exists()? {
+        if !exists? {
             return self.run_whole(self.options.if_exists, &mut progress);
         }
         self.check_update()?;
