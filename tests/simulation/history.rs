@@ -285,10 +285,9 @@ impl History {
         if let Err(error) = &again.outcome {
             let names_cure = error.contains("--overwrite") || error.contains("is not empty");
             let was_replaced = error.contains("record is damaged")
-                && self
-                    .commands
-                    .iter()
-                    .any(|other| matches!(other.kind, Kind::Run(Overwrite) | Kind::Cluster(Overwrite)));
+                && self.commands.iter().any(|other| {
+                    matches!(other.kind, Kind::Run(Overwrite) | Kind::Cluster(Overwrite) | Kind::Update)
+                });
             if !names_cure || !may_refuse && !was_replaced {
                 return Err(format!("running it again fails: {error}"));
             }
