@@ -34,6 +34,20 @@ fn a_second_run_is_refused_with_the_holders_name_and_parts_share() {
 }
 
 #[test]
+fn the_drafts_and_empty_folders_of_a_killed_run_go_with_the_next() {
+    let dir = with_rows("t");
+    // The first run finds no target, and the others a finished one.
+    for flag in ["--resume", "--resume", "--overwrite"] {
+        fs::create_dir_all(dir.path("out/__zgrid-job-0000000000000001/runs/parts")).unwrap();
+        dir.write("out/__zgrid-job-0000000000000002/runs/parts/.zgrid-draft-fence", "");
+        dir.write("out/.zgrid-draft-record", "{");
+        dir.run(&format!("{JOB} {flag}")).ok();
+        let names = fs::read_dir(dir.path("out")).unwrap().map(|entry| entry.unwrap().file_name());
+        assert_eq!(names.count(), 2, "{flag}: only `c` and zarr.json");
+    }
+}
+
+#[test]
 fn a_look_at_an_unfinished_target_does_not_finish_it() {
     for format in [2, 3] {
         let (dir, job) = (with_rows("t"), format!("{JOB} --zarr-format {format}"));

@@ -236,6 +236,7 @@ impl Owner {
     /// Ends the job. The record goes first, as only the fence keeps that from being a later job's.
     pub(super) fn close(self) -> Result<()> {
         self.delete_outside_scratch()?;
+        self.store.discard_unlisted(&self.path, JOB_FOLDER);
         self.fenced.delete(&join_key(&self.path, JOB_RECORD))?;
         if self.record.old != super::record::Old::Absent {
             // A record that outlived its flags in a power cut would have the target replaced again.

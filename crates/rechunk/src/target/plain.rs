@@ -142,8 +142,9 @@ impl PlainTarget {
         }
     }
 
-    /// A job deletes its folder after its record, and may be killed between the two.
+    /// A job deletes its folder after its record, and may be killed between the two, or with the folder half gone.
     fn remove_ended_jobs(&self) -> Result<()> {
+        self.store.discard_unlisted(&self.path, JOB_FOLDER);
         let folders = self.store.list_folders(&self.path)?;
         let mut jobs = folders.iter().filter(|name| name.starts_with(JOB_FOLDER)).peekable();
         if jobs.peek().is_some() && self.unfinished()?.is_none() {

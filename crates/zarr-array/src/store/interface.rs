@@ -344,6 +344,11 @@ pub trait Store: Debug + Send + Sync + 'static {
         Ok(self.list_dir(prefix)?.folders)
     }
 
+    /// Removes what a killed process can leave directly in a folder, and no listing shows: unfinished writes, and
+    /// those folders without an object whose names start with `start`. They do no harm, so it is no error if they stay.
+    #[doc(hidden)]
+    fn discard_unlisted(&self, _folder: &str, _start: &str) {}
+
     /// In a [versioned](Self::is_versioned) store, moves the chunks of an array by so many on each axis.
     #[doc(hidden)]
     fn shift_chunks(&self, path: &str, _by: &[i64]) -> StoreResult<()> {

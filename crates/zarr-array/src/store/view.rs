@@ -78,6 +78,10 @@ impl Store for Prefixed {
         self.inner.discard_unfinished(&self.folder(prefix)?)
     }
 
+    fn discard_unlisted(&self, folder: &str, start: &str) {
+        self.inner.discard_unlisted(&join_key(&self.prefix, folder), start);
+    }
+
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {
         let stem = stem(&self.prefix);
         self.inner.list(&self.folder(prefix)?, &mut |key| visit(key.strip_prefix(&stem).unwrap_or(key)))

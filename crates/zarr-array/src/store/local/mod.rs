@@ -20,7 +20,7 @@ use self::write::{Draft, FileWriter};
 use super::key::{FENCED_OUT, check_key, check_prefix};
 use super::{
     Advice, ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode,
-    Store, StoreError, StoreErrorKind, StoreResult, join_key,
+    Store, StoreError, StoreErrorKind, StoreExt, StoreResult, join_key,
 };
 
 /// Start the names of a file that is still being written, and of a lock. Neither is an object.
@@ -226,6 +226,18 @@ impl Store for LocalStore {
 
     fn discard_unfinished(&self, prefix: &str) -> StoreResult<()> {
         tree::remove_drafts(self.folder(prefix)?).map_err(|error| self.failed("clean up", prefix, error))
+    }
+
+    fn discard_unlisted(&self, folder: &str, start: &str) {
+        let Ok(Ok(entries)) = self.folder(folder).map(fs::read_dir) else { return };
+        for entry in entries.flatten() {
+            let Ok(name) = entry.file_name().into_string() else { continue };
+            let is_hollow =
+                || entry.path().is_dir() && matches!(self.has_keys(&join_key(folder, &name)), Ok(false));
+            if name.starts_with(DRAFT_PREFIX) || name.starts_with(start) && is_hollow() {
+                let _ = tree::remove_entry(&entry, tree::remove_folder);
+            }
+        }
     }
 
     fn list(&self, prefix: &str, visit: &mut dyn FnMut(&str) -> ControlFlow<()>) -> StoreResult<()> {

@@ -57,7 +57,7 @@ pub(super) fn empty_folder(path: &Path) -> io::Result<()> {
     waiting_threads(MAX_THREADS).run(all, |entry, _| remove_entry(&entry?, |path| fs::remove_dir_all(path)))
 }
 
-fn remove_entry(entry: &DirEntry, remove_folder: fn(&Path) -> io::Result<()>) -> io::Result<()> {
+pub(super) fn remove_entry(entry: &DirEntry, remove_folder: fn(&Path) -> io::Result<()>) -> io::Result<()> {
     let path = entry.path();
     let removed = (entry.file_type()).and_then(|kind| {
         if kind.is_file() || !path.is_dir() { fs::remove_file(&path) } else { remove_folder(&path) }
