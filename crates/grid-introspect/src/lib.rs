@@ -113,13 +113,15 @@ mod history;
 pub mod icechunk;
 mod journal;
 mod location;
+mod place;
 mod rechunking;
 pub mod repo;
 mod source;
 mod stored;
 
 pub use error::{Error, Result};
-pub use location::{Location, Place};
+pub use location::Location;
+pub use place::Place;
 pub use rechunk;
 pub use rechunk::source::OverlapRule;
 pub use rechunking::Rechunk;

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use percent_encoding::percent_decode_str;
+use rechunk::source::{OverlapRule, Variables};
 use zarr_array::Node;
 use zarr_array::store::{self, Sending, Store, StoreError, StoreOptions, join_key};
 use zarr_manifest::{MAIN_BRANCH, Repository, Session};
@@ -11,8 +12,7 @@ use zarr_meta::limits::MAX_DEPTH;
 
 use crate::icechunk::{self, Access};
 use crate::repo::refusal;
-use crate::source::Choices;
-use crate::{Error, Result};
+use crate::{Error, Place, Result};
 
 /// Where an array or a group is: a path, a `.zip`, or an `s3://`, `gs://`, `az://` or `http(s)://` URL, with
 /// the settings of its store and, in a repository, a version.
@@ -30,37 +30,22 @@ pub struct Location {
     makes_icechunk: bool,
 }
 
+/// What a [`Location`] says beyond its place, if it is read.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub(crate) struct Choices {
+    pub(crate) more_files: Vec<String>,
+    pub(crate) variables: Variables,
+    pub(crate) concat: Option<String>,
+    pub(crate) overlap: Option<OverlapRule>,
+    pub(crate) allowed_prefixes: Vec<String>,
+}
+
 /// A repository that a location is, or lies in.
 struct Enclosing {
     root: Arc<dyn Store>,
     /// The way down from its root.
     path: String,
     is_icechunk: bool,
-}
-
-/// An opened [`Location`]. There need not be a node there yet.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct Place {
-    /// The store that holds the node.
-    pub store: Arc<dyn Store>,
-    /// The node's path in that store; empty for its root.
-    pub path: String,
-    /// In a repository, the session that the store is. What is written to it lasts once that commits.
-    pub session: Option<Session>,
-}
-
-impl Place {
-    /// A path in any store.
-    pub fn new(store: Arc<dyn Store>, path: &str) -> Self {
-        Self { store, path: path.trim_matches('/').to_owned(), session: None }
-    }
-
-    /// A path in a session.
-    pub fn in_session(session: Session, path: &str) -> Self {
-        let plain = Self::new(session.store(), path);
-        Self { session: Some(session), ..plain }
-    }
 }
 
 impl Location {

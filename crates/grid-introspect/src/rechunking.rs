@@ -43,7 +43,7 @@ impl Rechunk {
         if sending == Sending::AtOnce && is_snapshot && place.store.is_versioned() {
             opened = source.open_source()?;
         }
-        let icechunk = PendingCommit::of(&place, source)?;
+        let icechunk = PendingCommit::of(&place, source.as_str(), source.options())?;
         Ok(Self { icechunk, ..Self::of_source(opened, place, options)? })
     }
 

@@ -10,17 +10,8 @@ use zarr_manifest::Session;
 
 use crate::finding::{Finder, Found};
 use crate::history::Snapshots;
+use crate::location::Choices;
 use crate::{Error, Location, Result};
-
-/// What a [`Location`] says beyond its place, if it is read.
-#[derive(Clone, Default, PartialEq, Eq)]
-pub(crate) struct Choices {
-    more_files: Vec<String>,
-    variables: Variables,
-    concat: Option<String>,
-    overlap: Option<OverlapRule>,
-    pub(crate) allowed_prefixes: Vec<String>,
-}
 
 /// An opened source. It is not a stable API.
 #[doc(hidden)]

@@ -37,6 +37,18 @@ impl Object {
         Ok(Arc::new(Self::unread(store, key, true)))
     }
 
+    /// The file that `name` means, as this one names it.
+    pub(crate) fn beside(&self, name: &str, references: &References) -> Result<Arc<Self>> {
+        let place = self.place();
+        let location = match place.rsplit_once('/') {
+            Some((folder, _)) if !std::path::Path::new(name).is_absolute() && !name.contains("://") => {
+                format!("{folder}/{}", name.trim_start_matches("./"))
+            }
+            _ => name.to_owned(),
+        };
+        Self::referred(&location, references)
+    }
+
     fn unread(store: Arc<dyn Store>, key: String, is_referred: bool) -> Self {
         Self { store, key, is_referred, size: OnceLock::new(), header: OnceLock::new() }
     }

@@ -7,7 +7,7 @@ use rechunk::source::{Dataset, History};
 use zarr_array::Node;
 use zarr_array::store::{Store, StoreOptions};
 
-use super::{Access, LogEntry, Version};
+use super::version::{Access, LogEntry, Version};
 use crate::repo::refusal;
 use crate::{Error, Result};
 

@@ -4,59 +4,27 @@
 mod absent;
 #[cfg(feature = "icechunk")]
 mod sessions;
+mod version;
 
 use std::sync::{Arc, OnceLock};
-use std::time::SystemTime;
 
 use rechunk::Options;
 use rechunk::copy::CopyReport;
 use rechunk::source::Dataset;
 use zarr_array::Node;
-use zarr_array::store::{ByteRange, Sending, Store, StoreErrorKind, StoreExt, StoreResult, join_key};
-use zarr_meta::{Attributes, json};
+use zarr_array::store::{
+    ByteRange, Sending, Store, StoreErrorKind, StoreExt, StoreOptions, StoreResult, join_key,
+};
+use zarr_meta::json;
 
 #[cfg(not(feature = "icechunk"))]
 use self::absent as sessions;
 pub use self::sessions::{commit, log, version_of};
 pub(crate) use self::sessions::{history, open};
+pub(crate) use self::version::Access;
+pub use self::version::{LogEntry, Version};
 use crate::repo::{check_apart, copy_error, refusal};
-use crate::{Location, Place, Result};
-
-/// What a store is, if it is a session of an Icechunk repository.
-#[derive(Debug, Clone)]
-pub struct Version {
-    /// The store of the repository's own files.
-    pub home: Arc<dyn Store>,
-    /// The snapshot that it started from.
-    pub snapshot: String,
-    /// The branch that it commits to, if it writes.
-    pub branch: Option<String>,
-}
-
-/// One commit of a history.
-#[derive(Debug, Clone)]
-pub struct LogEntry {
-    /// The snapshot's id.
-    pub id: String,
-    /// That of the one before it.
-    pub parent: Option<String>,
-    /// When it was written.
-    pub time: SystemTime,
-    /// Its message.
-    pub message: String,
-    /// Its metadata.
-    pub metadata: Attributes,
-    /// The branches and tags that point at it.
-    pub refs: Vec<String>,
-}
-
-/// What a repository is opened for.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-    Create,
-}
+use crate::{Place, Result};
 
 /// Whether an Icechunk repository, of format 1 or 2, lies at the root of `store`.
 pub(crate) fn exists(store: &dyn Store, sending: Sending) -> StoreResult<bool> {
@@ -110,13 +78,13 @@ pub(crate) struct PendingCommit {
 }
 
 impl PendingCommit {
-    /// `None` if the target is not in Icechunk.
-    pub(crate) fn of(target: &Place, source: &Location) -> Result<Option<Self>> {
+    /// `None` if the target is not in Icechunk. `source` is a location as it was typed.
+    pub(crate) fn of(target: &Place, source: &str, options: &StoreOptions) -> Result<Option<Self>> {
         let Some(branch) = version_of(&*target.store).and_then(|version| version.branch) else {
             return Ok(None);
         };
         // The text itself may hold credentials.
-        let source = zarr_array::store::open(source.as_str(), source.options())?.describe("");
+        let source = zarr_array::store::open(source, options)?.describe("");
         let subject = format!("{source} to /{}", target.path);
         Ok(Some(Self { store: Arc::clone(&target.store), subject, branch, snapshot: OnceLock::new() }))
     }

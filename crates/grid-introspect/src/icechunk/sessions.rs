@@ -8,7 +8,7 @@ use zarr_array::Node;
 use zarr_array::store::{Store, StoreOptions, join_key};
 use zarr_icechunk::{ArrayChange, Repository, Session};
 
-use super::{Access, LogEntry, Version};
+use super::version::{Access, LogEntry, Version};
 use crate::repo::refusal;
 use crate::{Error, Result};
 

@@ -14,26 +14,26 @@ use crate::{Error, Result};
 
 /// What an append changes in the metadata of a target.
 #[derive(Debug)]
-pub(super) struct Growth {
-    pub(super) store: Arc<dyn Store>,
-    pub(super) path: String,
+pub(crate) struct Growth {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) path: String,
     /// In the order in which they get their new shape.
-    pub(super) arrays: Vec<GrowingArray>,
+    pub(crate) arrays: Vec<GrowingArray>,
     /// The groups with consolidated metadata, each after those within it.
-    pub(super) consolidated: Vec<String>,
-    pub(super) consulted: Consulted,
+    pub(crate) consolidated: Vec<String>,
+    pub(crate) consulted: Consulted,
 }
 
 #[derive(Debug)]
-pub(super) struct GrowingArray {
-    pub(super) path: String,
-    pub(super) before: ArrayMetadata,
-    pub(super) after: ArrayMetadata,
+pub(crate) struct GrowingArray {
+    pub(crate) path: String,
+    pub(crate) before: ArrayMetadata,
+    pub(crate) after: ArrayMetadata,
 }
 
 impl Growth {
     /// Fails unless each array is as the append was planned for.
-    pub(super) fn check_target(&self) -> Result<()> {
+    pub(crate) fn check_target(&self) -> Result<()> {
         Pipeline::for_store(&*self.store).run(self.arrays.iter(), |array, _| {
             let key = join_key(&self.path, &array.path);
             match documents::read(&*self.store, &key)? {
@@ -48,7 +48,7 @@ impl Growth {
     }
 
     /// Writes the one document of each array that has its shape. The last is written after the others are on disk.
-    pub(super) fn write_shapes(&self, store: &dyn Store) -> Result<()> {
+    pub(crate) fn write_shapes(&self, store: &dyn Store) -> Result<()> {
         for (nth, array) in self.arrays.iter().enumerate() {
             if nth + 1 == self.arrays.len() {
                 store.sync()?;
@@ -83,11 +83,11 @@ impl Growth {
 }
 
 /// A claim in place that publishes only shapes. The one within it is only ever given up, which ends its job.
-pub(super) struct AppendClaim {
-    pub(super) inner: Box<dyn InPlace>,
-    pub(super) growth: Arc<Growth>,
+pub(crate) struct AppendClaim {
+    pub(crate) inner: Box<dyn InPlace>,
+    pub(crate) growth: Arc<Growth>,
     /// Whether a stopped run of this append came before. It may have published shapes.
-    pub(super) follows_stopped_run: bool,
+    pub(crate) follows_stopped_run: bool,
 }
 
 impl Claim for AppendClaim {

@@ -26,7 +26,7 @@ pub(super) struct Side {
 
 /// Sources that decided where an append goes, each with the version that it had then.
 #[derive(Debug, Default)]
-pub(super) struct Consulted(Vec<(Arc<dyn ArraySource>, u64)>);
+pub(crate) struct Consulted(Vec<(Arc<dyn ArraySource>, u64)>);
 
 fn version(source: &dyn ArraySource) -> Result<u64> {
     let opening = Opening::whole(source);

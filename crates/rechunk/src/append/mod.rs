@@ -14,22 +14,21 @@ mod locate;
 mod survey;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use zarr_array::store::Store;
 use zarr_array::{Node, documents};
 use zarr_dataset::fit::Contents;
-use zarr_meta::{ChunkGrid, GridAxis, Region, ZarrFormat};
+use zarr_meta::ZarrFormat;
 
-use self::claim::{AppendClaim, GrowingArray, Growth};
+pub(crate) use self::claim::AppendClaim;
+use self::claim::{GrowingArray, Growth};
 use self::contents::Side;
 use self::survey::Survey;
 use crate::digest::digest;
-use crate::job::{Job, ProgressHook, Report};
-use crate::plan::{Appended, ChunkSet};
+use crate::plan::Appended;
 use crate::source::Origin;
-use crate::spec::{ArraySpec, ChunkSpec, IfExists, Options, Spec};
-use crate::target::{AppendNote, Purpose, Record, Target, give_up};
+use crate::spec::{ChunkSpec, IfExists, Options, Spec};
+use crate::target::{AppendNote, Purpose, Record, Target};
 use crate::{Error, Result};
 
 /// What makes a job an append.
@@ -37,7 +36,7 @@ use crate::{Error, Result};
 pub(crate) struct Append {
     pub(crate) summary: Appended,
     /// `None` if the target is missing, and is made as by any other job.
-    existing: Option<(Arc<Growth>, AppendNote)>,
+    pub(crate) existing: Option<(Arc<Growth>, AppendNote)>,
 }
 
 /// An append whose target has been looked at, and whose source is still to be shaped.
@@ -50,7 +49,7 @@ pub(crate) struct Appending {
     path: String,
 }
 
-fn check_unfinished(record: &Record, place: String) -> Result<()> {
+pub(crate) fn check_unfinished(record: &Record, place: String) -> Result<()> {
     if record.purpose == Purpose::Append {
         return Ok(());
     }
@@ -134,79 +133,5 @@ impl Appending {
             summary: Appended { dimension, stored: length, added, repeated },
             existing: Some((Arc::new(growth), AppendNote { source, first })),
         })
-    }
-}
-
-/// The part of a tail that the source gives.
-fn given_part(array: &ArraySpec) -> Result<Option<Arc<ChunkSet>>> {
-    let mut given = Region::whole(array.target.shape());
-    let Some(tail) = array.tail.as_ref().filter(|_| !given.is_void()) else { return Ok(None) };
-    let axes = given.iter().map(|side| GridAxis::uniform(side.end, side.end));
-    let mut axes = axes.collect::<Result<Vec<_>, _>>()?;
-    let padding = tail.given.start - tail.start();
-    if padding > 0 {
-        axes[tail.axis] = GridAxis::from_edges(&[padding, tail.given.end - tail.given.start])?;
-        given[tail.axis].start = padding;
-    }
-    Ok(Some(Arc::new(ChunkSet::touched(&ChunkGrid::from_axes(axes)?, [given]))))
-}
-
-impl Append {
-    pub(crate) fn run(&self, job: &Job, progress: &mut ProgressHook<'_>) -> Result<Report> {
-        let Some((growth, note)) = &self.existing else {
-            let mut report = job.run_whole(IfExists::Resume, progress).map_err(advised)?;
-            report.plan.appended = Some(self.summary.clone());
-            return Ok(report);
-        };
-        let started = Instant::now();
-        job.check_apart()?;
-        let given = job.spec.arrays.iter().map(given_part).collect::<Result<Vec<_>>>()?;
-        // Without a lock a claim shuts out the run that holds it, so a run that is bound to fail must not claim.
-        growth.check_target()?;
-        let unfinished = job.target.unfinished()?;
-        unfinished.iter().try_for_each(|record| check_unfinished(record, job.store.describe(&job.path)))?;
-
-        let mut record = job.new_record(Purpose::Append)?;
-        record.append = Some(*note);
-        let follows_stopped_run = unfinished.is_some_and(|record| record.append == Some(*note));
-        let inner = job.target.claim_in_place(record)?;
-        let claim = Box::new(AppendClaim { inner, growth: growth.clone(), follows_stopped_run });
-        let ready = if job.target.is_plain() {
-            growth.check_target()
-        } else {
-            // A session takes only chunks within the shape, and shows nothing before its commit.
-            growth.write_shapes(&*job.store)
-        };
-        match ready {
-            Ok(()) => job.run_changes(claim, &given, started, progress),
-            Err(error) => Err(give_up(claim, error)),
-        }
-    }
-}
-
-impl Job {
-    /// Parts would have to agree on one state of a target that is in use, and on who may replace its border.
-    pub(crate) fn refuse_append_in_parts(&self) -> Result<()> {
-        if self.append.is_none() {
-            return Ok(());
-        }
-        Err(Error::Invalid(
-            "an append can't run in parts or on a cluster; run it in one process, or rechunk the new steps in \
-             parts first and append the result"
-                .into(),
-        ))
-    }
-}
-
-/// The usual cure for a target that has appeared meanwhile would lose another run's steps.
-fn advised(error: Error) -> Error {
-    match error {
-        Error::TargetExists { place, message } if message.starts_with("the target is complete") => {
-            Error::TargetExists {
-                place,
-                message: "another run has made it meanwhile; run the append again".into(),
-            }
-        }
-        error => error,
     }
 }

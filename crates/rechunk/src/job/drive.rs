@@ -9,8 +9,9 @@ use zarr_array::driver::{PromptFrees, lock};
 use zarr_array::store::{Store, join_key};
 
 use super::checkpoints::Checkpoints;
+use super::member::Member;
 use super::places::Place;
-use super::run::{Changed, Member, Run};
+use super::run::{Changed, Run};
 use super::supervise::{ProgressHook, progress_of, supervise};
 use super::{Job, Part, Progress, Report, files, replace};
 use crate::meter::Meter;

@@ -1,5 +1,6 @@
 //! A rechunk of an array or a group, from its plan to its published target.
 
+mod append;
 mod arrays;
 mod checkpoints;
 mod costs;
@@ -7,6 +8,7 @@ mod done;
 mod drive;
 pub(crate) mod files;
 mod limits;
+mod member;
 mod part;
 pub(crate) mod places;
 mod proof;
@@ -207,7 +209,7 @@ impl Job {
     /// As `run`, and [`Error::Cancelled`](crate::Error::Cancelled) soon after `progress` breaks.
     pub fn run_with(&self, mut progress: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Report> {
         match &self.append {
-            Some(append) => append.run(self, &mut progress),
+            Some(append) => self.run_append(append, &mut progress),
             None => self.run_whole(self.options.if_exists, &mut progress),
         }
     }

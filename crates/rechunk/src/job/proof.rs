@@ -9,7 +9,8 @@ use zarr_array::store::Sending;
 
 use super::done::Done;
 use super::limits::within_file_limit;
-use super::run::{Member, Run};
+use super::member::Member;
+use super::run::Run;
 use super::supervise::{join, thread_refused};
 use crate::source::Origin;
 use crate::{Error, Result};

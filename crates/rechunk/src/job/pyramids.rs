@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex};
 use zarr_array::driver::{Semaphore, lock};
 use zarr_array::store::{LocalStore, Store};
 
-use super::run::Member;
+use super::member::Member;
 use crate::Result;
 use crate::plan::{Load, PlanInput, volume};
 use crate::scratch::ScratchPlace;

@@ -11,27 +11,17 @@ use super::arrays::side_by_side;
 use super::checkpoints::{Checkpoints, Running};
 use super::done::Done;
 use super::limits::within_file_limit;
+use super::member::Member;
 use super::part::Part;
 use super::pyramids::{CacheRoom, Turns};
 use super::supervise::CHECKPOINTS;
 use crate::exec::{Stage, Transfer, chunk_limit};
 use crate::meter::Meter;
-use crate::plan::{ChunkSet, Plan, PlanInput, Schedule};
+use crate::plan::{ChunkSet, Plan};
 use crate::scratch::{Scratch, ScratchPlace};
 use crate::source::{Inventory, Opening, SourceReader};
-use crate::spec::ArraySpec;
 use crate::target::{ArrayTarget, Border, Claim, Marker, TaskLog};
 use crate::{Error, Result};
-
-/// An array of a job that has elements.
-#[derive(Clone, Copy)]
-pub(super) struct Member<'a> {
-    pub(super) nth: usize,
-    pub(super) spec: &'a ArraySpec,
-    pub(super) stored: &'a StoredArray,
-    pub(super) input: &'a PlanInput,
-    pub(super) schedule: &'a Schedule,
-}
 
 /// In an update, for each array the objects to write again; `None` for all of them.
 pub(crate) type Changed = Vec<Option<Arc<ChunkSet>>>;

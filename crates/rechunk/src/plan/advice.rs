@@ -6,7 +6,6 @@ use zarr_meta::text;
 use super::array::{ArrayPlan, Request};
 use super::partition::AxisPartition;
 use super::search;
-use super::summary::count;
 use super::walk::product;
 
 /// Reading a source this often is heavy, if it comes to this many bytes. Fewer take about a second.
@@ -86,29 +85,6 @@ fn padded_chunks(array: &ArrayPlan) -> Option<String> {
     })
 }
 
-/// The axes that readers of an array take whole.
-#[derive(Debug, Clone)]
-pub(crate) struct Views {
-    map: Vec<usize>,
-    series: usize,
-    /// The bytes of an element in the source.
-    source_item: u64,
-}
-
-impl Views {
-    /// `places` has the axis of the source that each axis of the target is. A series runs along the dimension
-    /// whose name says time, else along the source's first; a map is the source's last two others.
-    pub(crate) fn of(names: &[Option<&str>], places: &[usize], source_item: u64) -> Option<Self> {
-        let is_time = |name: &str| name == "t" || name.to_lowercase().contains("time");
-        let mut axes = Vec::from_iter(0..places.len());
-        axes.sort_by_key(|&axis| places[axis]);
-        let time = axes.iter().position(|&axis| names[axis].is_some_and(is_time));
-        let series =
-            time.or(axes.get(2).map(|_| 0)).filter(|_| axes.len() > 1).map(|nth| axes.remove(nth))?;
-        Some(Self { map: axes.split_off(axes.len().saturating_sub(2)), series, source_item })
-    }
-}
-
 /// The chunks and the decoded bytes that one map and one time series take, in the source and in the target.
 pub(super) fn access(request: &Request) -> Option<Value> {
     let (Request { input, path, .. }, views) = (request, request.views.as_ref()?);
@@ -125,4 +101,9 @@ pub(super) fn access(request: &Request) -> Option<Value> {
         })
     };
     Some(json!({"path": path, "map": both(&views.map), "series": both(&[views.series])}))
+}
+
+/// JSON integers end at 64 bits in most readers, and in ours.
+pub(crate) fn count(number: u128) -> Value {
+    u64::try_from(number).map_or_else(|_| json!(number as f64), |number| json!(number))
 }

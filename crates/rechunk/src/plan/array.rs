@@ -4,11 +4,11 @@ use std::fmt;
 
 use zarr_meta::{ChunkLayout, Region, text};
 
-use super::advice::Views;
 use super::geometry::Method;
 use super::input::PlanInput;
 use super::schedule::Schedule;
 use super::search;
+use super::views::Views;
 use crate::{Error, Result};
 
 /// How an array gets to its new chunks, from the cheapest way up.

@@ -34,6 +34,7 @@ mod search;
 mod steps;
 mod summary;
 mod two_pass;
+mod views;
 mod walk;
 
 pub use appended::Appended;
@@ -42,7 +43,7 @@ pub use steps::Step;
 pub use summary::{DEFAULT_MAX_MEM, Plan};
 #[cfg(feature = "engine")]
 pub(crate) use {
-    advice::Views,
+    advice::count,
     array::Request,
     chunk_set::Wanted,
     geometry::{Geometry, Method},
@@ -52,7 +53,7 @@ pub(crate) use {
     order::{OpenTile, Read, Sweep},
     partition::AxisPartition,
     schedule::Schedule,
-    summary::count,
+    views::Views,
     walk::{Boxes, boxes_of, counts_within, linear, overlap, unravel, volume},
 };
 #[cfg(feature = "engine")]

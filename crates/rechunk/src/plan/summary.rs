@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zarr_meta::json::{Value, json};
 use zarr_meta::{ChunkLayout, Region};
 
-use super::advice::{self, Views};
+use super::advice::{self, count};
 use super::appended::Appended;
 use super::array::{ArrayPlan, Request, Strategy};
 use super::input::PlanInput;
@@ -13,6 +13,7 @@ use super::load::Load;
 use super::schedule::Schedule;
 use super::search;
 use super::steps::{self, Step};
+use super::views::Views;
 use crate::{Error, Result};
 
 /// The memory limit where none is set: 1 GiB, whatever the machine, so that a plan is the same everywhere.
@@ -279,9 +280,4 @@ impl Plan {
 
 fn sum(counts: impl Iterator<Item = u128>) -> u128 {
     counts.fold(0, u128::saturating_add)
-}
-
-/// JSON integers end at 64 bits in most readers, and in ours.
-pub(crate) fn count(number: u128) -> Value {
-    u64::try_from(number).map_or_else(|_| json!(number as f64), |number| json!(number))
 }

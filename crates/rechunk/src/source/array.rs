@@ -11,7 +11,7 @@ use zarr_array::store::{Advice, Profile};
 use zarr_codecs::{Context, Handle};
 use zarr_meta::{ArrayMetadata, ChunkGrid, Region, text};
 
-use super::transpose::AxisOrder;
+use super::axis_order::AxisOrder;
 use crate::plan::{ChunkSet, Slabs};
 use crate::{Error, Result};
 

@@ -6,6 +6,7 @@
 
 mod array;
 mod as_store;
+mod axis_order;
 mod converted;
 mod dataset;
 mod elementwise;
@@ -26,6 +27,8 @@ pub use array::{
     ArraySource, DecodedBox, ElementForm, Fetched, Inventory, Opening, RawChunks, ReadCosts, SourceGrid,
     SourceReader, Values, Visit, sized,
 };
+pub use axis_order::AxisOrder;
+pub(crate) use axis_order::as_laid;
 pub(crate) use converted::Converted;
 pub use dataset::{Dataset, Origin, SourceIdentity, SourceNode};
 pub(crate) use elementwise::Elementwise;
@@ -37,8 +40,7 @@ pub use pyramid::Downsample;
 pub(crate) use pyramid::{Caching, MAX_BLOCK, Pyramid};
 pub use select::Selected;
 pub(crate) use split::{Extent, Overlap, Splitter};
-pub use transpose::AxisOrder;
-pub(crate) use transpose::{Transposed, as_laid};
+pub(crate) use transpose::Transposed;
 pub use variables::Variables;
 pub(crate) use variables::{matching, suggestion};
 pub use zarr::{ZarrSource, decode_cost, stamp};

@@ -6,7 +6,7 @@ use zarr_array::driver::for_each_index;
 use zarr_codecs::strided::SharedSlice;
 
 use super::array::{DecodedBox, Values};
-use super::transpose::AxisOrder;
+use super::axis_order::AxisOrder;
 
 /// One axis of a destination that a box overlaps.
 #[derive(Debug, Clone, Copy)]

@@ -11,54 +11,16 @@ use std::sync::Arc;
 use zarr_array::driver::{ComputePermit, EncodedChunks};
 use zarr_array::store::Advice;
 use zarr_codecs::strided::transpose;
-use zarr_meta::{ArrayMetadata, Region, permuted};
+use zarr_meta::{ArrayMetadata, Region};
 
 use super::array::{
     ArraySource, DecodedBox, ElementForm, Fetched, Inventory, Opening, ReadCosts, SourceGrid, SourceReader,
     Values, Visit,
 };
+use super::axis_order::AxisOrder;
 use super::strips::{Strip, Strips};
 use crate::Result;
 use crate::plan::ChunkSet;
-
-/// How the axes of an array lie in a buffer.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct AxisOrder {
-    /// For each axis of the array, which of the buffer's it is; and the reverse.
-    places: Vec<usize>,
-    axes: Vec<usize>,
-}
-
-impl AxisOrder {
-    /// Axis `i` of the array is the buffer's axis `places[i]`. `None` if that changes nothing.
-    pub(crate) fn new(places: Vec<usize>) -> Option<Self> {
-        let mut axes = Vec::from_iter(0..places.len());
-        axes.sort_by_key(|&axis| places[axis]);
-        (!places.is_sorted()).then_some(Self { places, axes })
-    }
-
-    pub(crate) fn places(&self) -> &[usize] {
-        &self.places
-    }
-
-    /// A list by the array's axes, from one by the buffer's.
-    pub(crate) fn turned<T: Clone>(&self, entries: &[T]) -> Vec<T> {
-        permuted(entries, &self.places)
-    }
-
-    /// A list by the buffer's axes, from one by the array's.
-    pub(crate) fn unturned<T: Clone>(&self, entries: &[T]) -> Vec<T> {
-        permuted(entries, &self.axes)
-    }
-}
-
-/// A list by the axes of a buffer, which without an `order` are the array's.
-pub(crate) fn as_laid<T: Clone>(order: Option<&AxisOrder>, entries: Vec<T>) -> Vec<T> {
-    match order {
-        Some(order) => order.unturned(&entries),
-        None => entries,
-    }
-}
 
 /// A source with reordered axes.
 #[derive(Debug)]
@@ -73,11 +35,11 @@ impl Transposed {
     pub(crate) fn wrap(inner: Arc<dyn ArraySource>, order: &AxisOrder) -> Result<Arc<dyn ArraySource>> {
         let SourceGrid { chunks, shards, window } = inner.grid();
         let grid = SourceGrid {
-            chunks: chunks.transposed(&order.places)?,
-            shards: shards.map(|shards| shards.transposed(&order.places)).transpose()?,
+            chunks: chunks.transposed(order.places())?,
+            shards: shards.map(|shards| shards.transposed(order.places())).transpose()?,
             window: Region::from_iter(order.turned(&window)),
         };
-        let metadata = inner.metadata().clone().transposed(&order.places)?;
+        let metadata = inner.metadata().clone().transposed(order.places())?;
         Ok(Arc::new(Self { inner, order: order.clone(), metadata, grid }))
     }
 
@@ -103,7 +65,7 @@ impl ArraySource for Transposed {
         let mut costs = self.inner.costs();
         costs.thread_bytes = costs.thread_bytes.saturating_add(self.strips().thread_bytes());
         if let Some(slabs) = &mut costs.slabs {
-            slabs.axis = self.order.axes[slabs.axis];
+            slabs.axis = self.order.axes()[slabs.axis];
         }
         costs
     }
@@ -115,10 +77,10 @@ impl ArraySource for Transposed {
     fn open(&self, opening: &Opening) -> Result<Box<dyn SourceReader>> {
         let inner = self.inner.open(&Opening {
             region: Region::from_iter(self.order.unturned(&opening.region)),
-            only: opening.only.as_ref().map(|only| Arc::new(only.transposed(&self.order.axes))),
+            only: opening.only.as_ref().map(|only| Arc::new(only.transposed(self.order.axes()))),
             ..opening.clone()
         })?;
-        let present = inner.present().map(|present| Arc::new(present.transposed(&self.order.places)));
+        let present = inner.present().map(|present| Arc::new(present.transposed(self.order.places())));
         let (size, strips) = (ElementForm::of(&self.metadata).size(), self.strips());
         Ok(Box::new(Reader {
             unturned: Unturned { inner, order: self.order.clone() },
@@ -189,7 +151,7 @@ impl SourceReader for Reader {
                 &order.unturned(decoded.region),
                 values,
                 |Strip { region, shape, elements, out }| {
-                    transpose(elements, shape, &order.places, out, self.size);
+                    transpose(elements, shape, order.places(), out, self.size);
                     let turned = Values {
                         elements: out,
                         heap: values.heap,

@@ -5,9 +5,8 @@ use std::sync::Arc;
 use zarr_meta::{ArrayMetadata, ChunkLayout, CodecSpec, NodeMetadata, Region};
 
 use super::Tail;
-use super::levels::LevelOf;
 use super::steps::Steps;
-use crate::source::ArraySource;
+use crate::source::{ArraySource, Pyramid};
 
 /// Nodes by relative path, each before those below it.
 pub(crate) type Nodes = Vec<(String, NodeMetadata)>;
@@ -49,6 +48,14 @@ pub(crate) struct ArraySpec {
     pub(crate) tail: Option<Tail>,
     /// Set in a pyramid that the job builds.
     pub(crate) level: Option<LevelOf>,
+}
+
+/// The place of an array among the levels that a job builds.
+#[derive(Debug, Clone)]
+pub(crate) struct LevelOf {
+    pub(crate) pyramid: Arc<Pyramid>,
+    /// 0 for the array that the others are computed from.
+    pub(crate) number: usize,
 }
 
 impl ArraySpec {

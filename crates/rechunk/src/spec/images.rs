@@ -6,52 +6,18 @@ use std::ops::Range;
 
 use zarr_array::documents::{OME_XML, has_ome_xml};
 use zarr_array::store::join_key;
+use zarr_dataset::Value;
 use zarr_dataset::ome::{Images, Positions};
-use zarr_dataset::{Dataset, Value};
 use zarr_meta::{DataType, Region, ZarrFormat, text};
 
 use super::array::{ArraySpec, Nodes};
 use super::labels::{self, Kind};
-use super::picks::{Picker, Picks};
 use super::sel::Term;
 use crate::Result;
 use crate::source::Origin;
 
 /// Positions that are searched at a time.
 const BLOCK: u64 = 1 << 16;
-
-/// What is copied of each level of each image, by path. Only the finest is picked from, and the others follow.
-pub(super) fn picks(
-    images: &Images,
-    dataset: &Dataset<'_>,
-    picker: &mut Picker<'_>,
-) -> Result<HashMap<String, Picks>> {
-    let mut lists = HashMap::new();
-    let boxes = images.boxes(|finest| {
-        let Some(array) = dataset.array(finest) else { return Ok(Region::whole(&[])) };
-        let picks = picker.picks(finest, array)?;
-        let named = picks
-            .lists
-            .into_iter()
-            .map(|(axis, runs)| (array.dimension_names()[axis], array.shape()[axis], runs));
-        lists.insert(finest.to_owned(), Vec::from_iter(named));
-        Ok::<_, crate::Error>(picks.region)
-    })?;
-    let mut all = HashMap::new();
-    for image in images.all() {
-        let picked = image.labelled.map_or(image, |labelled| &images.all()[labelled]).finest();
-        for path in image.coarser().chain([image.finest()]) {
-            let Some(array) = dataset.array(path) else { continue };
-            // Only channels are listed, and labels may have one for all of them.
-            let own = lists.get(picked).into_iter().flatten().filter_map(|(name, length, runs)| {
-                let axis = array.dimension_names().iter().position(|own| own == name)?;
-                (array.shape()[axis] == *length).then(|| (axis, runs.clone()))
-            });
-            all.insert(path.to_owned(), Picks { region: boxes[path].clone(), lists: own.collect() });
-        }
-    }
-    Ok(all)
-}
 
 /// The pixels whose centres, or the channels whose labels, some terms pick along an axis of this length.
 pub(super) fn runs(positions: &Positions, length: u64, terms: &[Term]) -> Result<Vec<Range<u64>>, String> {

@@ -6,8 +6,8 @@ use std::ops::Range;
 use zarr_meta::{ArrayMetadata, ChunkGrid, ChunkLayout, GridAxis, Region, text};
 
 use super::auto::{Chunking, choose_auto_edges};
+use super::chunks::{AxisChunks, ChunkSpec, Form};
 use super::guess::guess_chunk_shape;
-use super::{AxisChunks, ChunkSpec, Form};
 use crate::{Error, Result};
 
 /// rechunkit's default: large enough to amortise a request, and small enough for a core's cache.

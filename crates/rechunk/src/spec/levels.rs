@@ -10,20 +10,12 @@ use zarr_meta::{
     Region, ZarrFormat,
 };
 
-use super::array::{ArraySpec, Nodes};
+use super::array::{ArraySpec, LevelOf, Nodes};
 use super::options::Options;
 use super::pyramid::{Levels, PyramidOptions};
 use super::steps::Steps;
 use crate::source::{Downsample, Origin, Pyramid};
 use crate::{Error, Result};
-
-/// The place of an array among the levels that a job builds.
-#[derive(Debug, Clone)]
-pub(crate) struct LevelOf {
-    pub(crate) pyramid: Arc<Pyramid>,
-    /// 0 for the array that the others are computed from.
-    pub(crate) number: usize,
-}
 
 /// `nodes` and `arrays` are in the order of their paths, and stay so.
 pub(super) fn build(

@@ -122,7 +122,7 @@ fn drafts<'a>(
     options: &'a Options,
 ) -> Result<(Vec<Draft<'a>>, Vec<String>)> {
     let mut picker = Picker::new(dataset, images, sources, origin, options)?;
-    let mut levels = images::picks(images, dataset, &mut picker)?;
+    let mut levels = picks::of_images(images, dataset, &mut picker)?;
     let mut shaper = Shaper::new(dataset, images, origin, options)?;
     let mut drafts = Vec::new();
     for (path, original) in dataset.arrays() {

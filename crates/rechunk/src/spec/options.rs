@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use zarr_array::Selection;
 use zarr_array::store::Store;
-use zarr_meta::{CodecSpec, ZarrFormat};
+use zarr_meta::{CodecSpec, DataType, ZarrFormat};
 
-use super::ChunkSpec;
-use super::pyramid::PyramidOptions;
-use super::shaping::Shaping;
+use super::pyramid::{Factors, Levels, PyramidOptions};
+use super::{Aimed, ChunkSpec, Sel};
 use crate::plan::DEFAULT_MAX_MEM;
+use crate::source::Downsample;
 
 /// What to do when something is already at the target.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -71,6 +71,22 @@ pub struct Options {
     pub(crate) append: Option<String>,
     pub(crate) other_files: OtherFiles,
     pub(crate) source_version: Option<String>,
+}
+
+/// The options that change values and axes, or that differ between variables.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Shaping {
+    pub(super) sel: Sel,
+    pub(super) transpose: Vec<String>,
+    pub(super) unpack: bool,
+    pub(super) astype: Vec<Aimed<DataType>>,
+    pub(super) keepbits: Vec<Aimed<u32>>,
+    /// Only those that name variables.
+    pub(super) chunks: Vec<Aimed<ChunkSpec>>,
+    pub(super) shards: Vec<Aimed<Option<ChunkSpec>>>,
+    pub(super) codecs: Vec<Aimed<Vec<CodecSpec>>>,
+    pub(super) chunk_size: Option<u64>,
+    pub(super) whole_coords: Option<bool>,
 }
 
 impl Default for Options {
@@ -169,5 +185,114 @@ impl Options {
     /// Names the version of the source, such as a snapshot, so that a job on another is not resumed.
     pub fn source_version(self, version: impl Into<String>) -> Self {
         Self { source_version: Some(version.into()), ..self }
+    }
+
+    /// Copies only what has these labels. It adds to earlier calls, and to [`select`](Self::select).
+    pub fn sel(mut self, sel: Sel) -> Self {
+        self.shaping.sel.0.extend(sel.0);
+        self
+    }
+
+    /// Puts these dimensions first. The others follow in their order, or take the place of a `...`. Axes without
+    /// names go by their numbers. Chunks that are given by position are in the new order.
+    pub fn transpose(mut self, dimensions: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.shaping.transpose = dimensions.into_iter().map(Into::into).collect();
+        self
+    }
+
+    /// Applies `scale_factor`, `add_offset` and the masks, as xarray does when it reads.
+    pub fn unpack(mut self, unpack: bool) -> Self {
+        self.shaping.unpack = unpack;
+        self
+    }
+
+    /// Gives data variables another type, after any unpacking. A value that doesn't fit is an error.
+    pub fn astype(mut self, data_type: impl Into<Aimed<DataType>>) -> Self {
+        self.shaping.astype.push(data_type.into());
+        self
+    }
+
+    /// Rounds floating-point data variables to so many bits of mantissa, after any change of type.
+    pub fn keepbits(mut self, bits: impl Into<Aimed<u32>>) -> Self {
+        self.shaping.keepbits.push(bits.into());
+        self
+    }
+
+    /// As [`chunks`](Self::chunks), for some variables. Dimensions that it doesn't name are cut as for the others.
+    pub fn chunks_for(mut self, chunks: Aimed<ChunkSpec>) -> Self {
+        match chunks.for_all() {
+            Some(_) => self.chunks = Some(chunks.value),
+            None => self.shaping.chunks.push(chunks),
+        }
+        self
+    }
+
+    /// As [`shards`](Self::shards), for some variables; `None` gives them no shards.
+    pub fn shards_for(mut self, shards: Aimed<Option<ChunkSpec>>) -> Self {
+        match shards.for_all() {
+            Some(_) => self.shards = shards.value,
+            None => self.shaping.shards.push(shards),
+        }
+        self
+    }
+
+    /// As [`codecs`](Self::codecs), for some variables.
+    pub fn codecs_for(mut self, codecs: Aimed<Vec<CodecSpec>>) -> Self {
+        match codecs.for_all() {
+            Some(_) => self.codecs = Some(codecs.value),
+            None => self.shaping.codecs.push(codecs),
+        }
+        self
+    }
+
+    /// The most bytes in a chunk with `auto` edges, before compression. If no chunks are given, all edges are `auto`.
+    pub fn chunk_size(mut self, bytes: u64) -> Self {
+        self.shaping.chunk_size = Some(bytes);
+        self
+    }
+
+    /// Whether each coordinate of one dimension, and its bounds, is one chunk. By default it is with a
+    /// [`chunk_size`](Self::chunk_size), and is otherwise cut like the data.
+    pub fn whole_coords(mut self, is_whole: bool) -> Self {
+        self.shaping.whole_coords = Some(is_whole);
+        self
+    }
+
+    /// Builds the levels of each OME-Zarr image from its finest, in place of those that it has. An array with named
+    /// axes becomes an image.
+    ///
+    /// ```
+    /// use std::sync::Arc;
+    ///
+    /// use rechunk::{Downsample, Job, Options};
+    /// use zarr_array::{Array, DataType, Node, store::MemoryStore};
+    ///
+    /// let builder = Array::builder([2, 3], DataType::UInt8).dimension_names(["y", "x"]);
+    /// let plane = builder.create(Arc::new(MemoryStore::new()), "")?;
+    /// plane.write::<u8>(.., &[1, 5, 2, 4, 3, 6])?;
+    ///
+    /// let image = Arc::new(MemoryStore::new());
+    /// let options = Options::default().levels(2).downsample(Downsample::Max);
+    /// Job::new(&Node::Array(plane), image.clone(), "", options)?.run()?;
+    /// assert_eq!(Array::open(image, "1")?.read::<u8>(..)?, [5, 6]);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn levels(mut self, levels: impl Into<Levels>) -> Self {
+        self.pyramid.levels = Some(levels.into());
+        self
+    }
+
+    /// How [`levels`](Self::levels) are computed; by default with the mean. Labels take the mode, unless this is
+    /// [`Nearest`](Downsample::Nearest) or the source is the labels themselves.
+    pub fn downsample(mut self, method: Downsample) -> Self {
+        self.pyramid.method = Some(method);
+        self
+    }
+
+    /// The factors between [`levels`](Self::levels). By default axes of space are halved, and a coarser one waits
+    /// until the others have caught up.
+    pub fn factors(mut self, factors: Factors) -> Self {
+        self.pyramid.factors = Some(factors);
+        self
     }
 }

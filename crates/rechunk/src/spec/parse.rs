@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use zarr_meta::{Run, json, text};
 
-use super::{AxisChunks, ChunkSpec, Form};
+use super::chunks::{AxisChunks, ChunkSpec, Form};
 use crate::{Error, Result};
 
 /// What is wrong, before the whole text is named.
@@ -37,12 +37,6 @@ impl FromStr for AxisChunks {
     fn from_str(text: &str) -> Result<Self> {
         axis(text).map_err(Error::Invalid)
     }
-}
-
-/// A dimension name as [`form`] reads it back.
-pub(super) fn quoted(name: &str) -> String {
-    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "_-./".contains(letter));
-    if is_plain && !name.is_empty() { name.to_owned() } else { json::Value::from(name).to_string() }
 }
 
 fn form(text: &str) -> Parsed<Form> {

@@ -1,6 +1,6 @@
 //! What `--select` and `--sel` take of each array.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use zarr_array::Selection;
@@ -123,6 +123,39 @@ impl<'a> Picker<'a> {
         self.found.insert(index, runs.clone());
         Ok(runs)
     }
+}
+
+/// What is copied of each level of each image, by path. Only the finest is picked from, and the others follow.
+pub(super) fn of_images(
+    images: &Images,
+    dataset: &Dataset<'_>,
+    picker: &mut Picker<'_>,
+) -> Result<HashMap<String, Picks>> {
+    let mut lists = HashMap::new();
+    let boxes = images.boxes(|finest| {
+        let Some(array) = dataset.array(finest) else { return Ok(Region::whole(&[])) };
+        let picks = picker.picks(finest, array)?;
+        let named = picks
+            .lists
+            .into_iter()
+            .map(|(axis, runs)| (array.dimension_names()[axis], array.shape()[axis], runs));
+        lists.insert(finest.to_owned(), Vec::from_iter(named));
+        Ok::<_, crate::Error>(picks.region)
+    })?;
+    let mut all = HashMap::new();
+    for image in images.all() {
+        let picked = image.labelled.map_or(image, |labelled| &images.all()[labelled]).finest();
+        for path in image.coarser().chain([image.finest()]) {
+            let Some(array) = dataset.array(path) else { continue };
+            // Only channels are listed, and labels may have one for all of them.
+            let own = lists.get(picked).into_iter().flatten().filter_map(|(name, length, runs)| {
+                let axis = array.dimension_names().iter().position(|own| own == name)?;
+                (array.shape()[axis] == *length).then(|| (axis, runs.clone()))
+            });
+            all.insert(path.to_owned(), Picks { region: boxes[path].clone(), lists: own.collect() });
+        }
+    }
+    Ok(all)
 }
 
 /// Fails unless some array has a dimension of this name.

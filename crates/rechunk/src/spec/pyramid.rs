@@ -3,7 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use super::options::Options;
 use crate::source::{Downsample, MAX_BLOCK};
 use crate::{Error, Result};
 
@@ -105,45 +104,5 @@ impl PyramidOptions {
             Some(Levels::Count(0)) => Err(bad_count(0)),
             _ => self.factors.as_ref().map_or(Ok(()), Factors::check),
         }
-    }
-}
-
-impl Options {
-    /// Builds the levels of each OME-Zarr image from its finest, in place of those that it has. An array with named
-    /// axes becomes an image.
-    ///
-    /// ```
-    /// use std::sync::Arc;
-    ///
-    /// use rechunk::{Downsample, Job, Options};
-    /// use zarr_array::{Array, DataType, Node, store::MemoryStore};
-    ///
-    /// let builder = Array::builder([2, 3], DataType::UInt8).dimension_names(["y", "x"]);
-    /// let plane = builder.create(Arc::new(MemoryStore::new()), "")?;
-    /// plane.write::<u8>(.., &[1, 5, 2, 4, 3, 6])?;
-    ///
-    /// let image = Arc::new(MemoryStore::new());
-    /// let options = Options::default().levels(2).downsample(Downsample::Max);
-    /// Job::new(&Node::Array(plane), image.clone(), "", options)?.run()?;
-    /// assert_eq!(Array::open(image, "1")?.read::<u8>(..)?, [5, 6]);
-    /// # Ok::<(), Box<dyn std::error::Error>>(())
-    /// ```
-    pub fn levels(mut self, levels: impl Into<Levels>) -> Self {
-        self.pyramid.levels = Some(levels.into());
-        self
-    }
-
-    /// How [`levels`](Self::levels) are computed; by default with the mean. Labels take the mode, unless this is
-    /// [`Nearest`](Downsample::Nearest) or the source is the labels themselves.
-    pub fn downsample(mut self, method: Downsample) -> Self {
-        self.pyramid.method = Some(method);
-        self
-    }
-
-    /// The factors between [`levels`](Self::levels). By default axes of space are halved, and a coarser one waits
-    /// until the others have caught up.
-    pub fn factors(mut self, factors: Factors) -> Self {
-        self.pyramid.factors = Some(factors);
-        self
     }
 }

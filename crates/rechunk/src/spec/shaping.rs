@@ -1,4 +1,4 @@
-//! The options that change values and axes, or that differ between variables, and what they mean for each array.
+//! What the options that change values and axes, or that differ between variables, mean for each array.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,10 +6,12 @@ use zarr_dataset::ome::Images;
 use zarr_dataset::{Conversion, Dataset, Encoding, Role};
 use zarr_meta::{ArrayMetadata, CodecSpec, DataType, text};
 
+use super::Aimed;
 use super::array::Draft;
+use super::chunks::{ChunkSpec, Form};
 use super::layout::{Asked, Wishes};
+use super::options::{Options, Shaping};
 use super::picks::check_dimension;
-use super::{Aimed, ChunkSpec, Form, Options, Sel};
 use crate::source::{AxisOrder, Origin, matching, suggestion};
 use crate::{Error, Result};
 
@@ -18,94 +20,6 @@ const THE_REST: &str = "...";
 
 /// xarray reads all of a coordinate when it opens a dataset, and past this many requests that shows.
 const MANY_COORDINATE_CHUNKS: u128 = 64;
-
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Shaping {
-    pub(super) sel: Sel,
-    transpose: Vec<String>,
-    unpack: bool,
-    astype: Vec<Aimed<DataType>>,
-    keepbits: Vec<Aimed<u32>>,
-    /// Only those that name variables.
-    chunks: Vec<Aimed<ChunkSpec>>,
-    shards: Vec<Aimed<Option<ChunkSpec>>>,
-    codecs: Vec<Aimed<Vec<CodecSpec>>>,
-    chunk_size: Option<u64>,
-    whole_coords: Option<bool>,
-}
-
-impl Options {
-    /// Copies only what has these labels. It adds to earlier calls, and to [`select`](Self::select).
-    pub fn sel(mut self, sel: Sel) -> Self {
-        self.shaping.sel.0.extend(sel.0);
-        self
-    }
-
-    /// Puts these dimensions first. The others follow in their order, or take the place of a `...`. Axes without
-    /// names go by their numbers. Chunks that are given by position are in the new order.
-    pub fn transpose(mut self, dimensions: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.shaping.transpose = dimensions.into_iter().map(Into::into).collect();
-        self
-    }
-
-    /// Applies `scale_factor`, `add_offset` and the masks, as xarray does when it reads.
-    pub fn unpack(mut self, unpack: bool) -> Self {
-        self.shaping.unpack = unpack;
-        self
-    }
-
-    /// Gives data variables another type, after any unpacking. A value that doesn't fit is an error.
-    pub fn astype(mut self, data_type: impl Into<Aimed<DataType>>) -> Self {
-        self.shaping.astype.push(data_type.into());
-        self
-    }
-
-    /// Rounds floating-point data variables to so many bits of mantissa, after any change of type.
-    pub fn keepbits(mut self, bits: impl Into<Aimed<u32>>) -> Self {
-        self.shaping.keepbits.push(bits.into());
-        self
-    }
-
-    /// As [`chunks`](Self::chunks), for some variables. Dimensions that it doesn't name are cut as for the others.
-    pub fn chunks_for(mut self, chunks: Aimed<ChunkSpec>) -> Self {
-        match chunks.for_all() {
-            Some(_) => self.chunks = Some(chunks.value),
-            None => self.shaping.chunks.push(chunks),
-        }
-        self
-    }
-
-    /// As [`shards`](Self::shards), for some variables; `None` gives them no shards.
-    pub fn shards_for(mut self, shards: Aimed<Option<ChunkSpec>>) -> Self {
-        match shards.for_all() {
-            Some(_) => self.shards = shards.value,
-            None => self.shaping.shards.push(shards),
-        }
-        self
-    }
-
-    /// As [`codecs`](Self::codecs), for some variables.
-    pub fn codecs_for(mut self, codecs: Aimed<Vec<CodecSpec>>) -> Self {
-        match codecs.for_all() {
-            Some(_) => self.codecs = Some(codecs.value),
-            None => self.shaping.codecs.push(codecs),
-        }
-        self
-    }
-
-    /// The most bytes in a chunk with `auto` edges, before compression. If no chunks are given, all edges are `auto`.
-    pub fn chunk_size(mut self, bytes: u64) -> Self {
-        self.shaping.chunk_size = Some(bytes);
-        self
-    }
-
-    /// Whether each coordinate of one dimension, and its bounds, is one chunk. By default it is with a
-    /// [`chunk_size`](Self::chunk_size), and is otherwise cut like the data.
-    pub fn whole_coords(mut self, is_whole: bool) -> Self {
-        self.shaping.whole_coords = Some(is_whole);
-        self
-    }
-}
 
 /// The value that an option has for one array.
 #[derive(Clone, Copy)]

@@ -1,5 +1,6 @@
 use zarr_meta::{ArrayMetadata, ChunkGrid, ChunkLayout, DataType, GridAxis, Region};
 
+use super::layout::{target_layout, target_layouts};
 use super::*;
 
 fn spec(text: &str) -> Option<ChunkSpec> {

@@ -82,7 +82,8 @@ pub fn import(
         children.entry(commit.parent.as_ref()).or_default().push(commit);
     }
     target.create_branch(WORK_BRANCH, start)?;
-    let (replay, mut imported) = (Replay::new(&source, options), HashMap::new());
+    let (replay, mut imported) =
+        (Replay::new(&source, &options.allowed_prefixes, &options.storage), HashMap::new());
     let (mut session, mut nodes) = (target.writable_session(WORK_BRANCH)?, Nodes::new());
     let mut waiting = children.remove(&None).unwrap_or_default();
     while let Some(commit) = waiting.pop() {

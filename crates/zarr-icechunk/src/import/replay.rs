@@ -6,11 +6,10 @@ use std::time::SystemTime;
 
 use icechunk_format::manifest::ChunkPayload;
 use zarr_array::driver::{Pipeline, Worker, lock};
-use zarr_array::store::{PutMode, Store, copies_in_flight, join_key};
+use zarr_array::store::{PutMode, Store, StoreOptions, copies_in_flight, join_key};
 use zarr_manifest::{Result, Session, StoredValue};
 use zarr_meta::{ArrayMetadata, json};
 
-use super::IcechunkOptions;
 use crate::Repository;
 use crate::diff::changed_chunks;
 use crate::manifests::Manifests;
@@ -27,10 +26,10 @@ pub(super) struct Replay {
 }
 
 impl Replay {
-    pub(super) fn new(source: &Repository, options: &IcechunkOptions) -> Self {
+    pub(super) fn new(source: &Repository, prefixes: &[String], storage: &StoreOptions) -> Self {
         Self {
             store: Arc::clone(&source.store),
-            payloads: Payloads::new(source.clone(), &options.allowed_prefixes, &options.storage),
+            payloads: Payloads::new(source.clone(), prefixes, storage),
             copied: Mutex::default(),
         }
     }

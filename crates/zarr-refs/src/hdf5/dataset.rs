@@ -13,11 +13,10 @@ use zarr_meta::DataType;
 use zarr_meta::limits::MAX_RANK;
 
 use super::attributes::Scales;
-use super::dimensions::Dimension;
 use super::header::{Hdf5, Header};
 use super::layout::{self, Layout};
 use super::strings::GlobalHeap;
-use super::{ChunkIndex, Format, datatype, walk};
+use super::{ChunkIndex, Format, datatype};
 use crate::References;
 use crate::attributes::Found;
 use crate::contents::{Chunked, Contents, Decoder, Locator, Plain, Storage, byte_len, slab_shape};
@@ -26,6 +25,14 @@ use crate::fault::{Fault, Result, cut_off, damaged, unsupported};
 use crate::filters::Filters;
 use crate::index::{CachedIndex, Numbering};
 use crate::variable::{Description, default_fill};
+
+/// The dimension along an axis.
+#[derive(Debug, Clone)]
+pub(super) struct Dimension {
+    pub(super) name: String,
+    pub(super) length: u64,
+    pub(super) is_unlimited: bool,
+}
 
 /// The size of the chunks that a contiguous dataset is read in, if it was never written.
 const UNWRITTEN_SLAB_BYTES: u64 = 1 << 20;
@@ -256,5 +263,5 @@ fn read_external(file: &Hdf5<'_>, message: &[u8], len: u64, references: &Referen
     };
     let heap = LocalHeap::parse_at_storage(&file.reader, list.heap_address, offset_size, length_size)?;
     let name = heap.get_string_storage(slot.name_offset, &file.reader).map_err(Fault::from)?;
-    Ok(Plain { object: walk::beside(file.object, &name, references)?, offset: slot.offset, record_len: None })
+    Ok(Plain { object: file.object.beside(&name, references)?, offset: slot.offset, record_len: None })
 }

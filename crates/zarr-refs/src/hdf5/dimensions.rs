@@ -2,15 +2,8 @@
 
 use std::collections::HashMap;
 
+use super::dataset::Dimension;
 use super::walk::{Member, Members, ObjectId};
-
-/// The dimension along an axis.
-#[derive(Debug, Clone)]
-pub(super) struct Dimension {
-    pub(super) name: String,
-    pub(super) length: u64,
-    is_unlimited: bool,
-}
 
 /// For each dataset, the dimension of each axis.
 pub(super) fn name_axes(members: &Members) -> Vec<Vec<Dimension>> {

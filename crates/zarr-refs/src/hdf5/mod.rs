@@ -4,6 +4,7 @@
 //! what decides values (a type's precision and float format, unfiltered edge chunks) and fails a whole object for
 //! one attribute that it doesn't know.
 
+mod address;
 mod attributes;
 mod chunk_index;
 mod dataset;
@@ -17,9 +18,9 @@ mod walk;
 
 use std::sync::Arc;
 
-use hdf5_reader::io::Cursor;
 use zarr_array::store::join_key;
 
+pub(crate) use address::Format;
 pub(crate) use chunk_index::ChunkIndex;
 pub(crate) use strings::read_strings;
 
@@ -31,26 +32,6 @@ use crate::{File, References};
 
 /// netCDF puts this before the name of a variable that is named like a dimension, but is not its coordinate.
 const NOT_A_COORDINATE: &str = "_nc4_non_coord_";
-
-/// What is needed to follow an address in a file.
-#[derive(Debug, Clone, Copy)]
-pub(crate) struct Format {
-    /// Addresses count from here, past the user block.
-    base: u64,
-    offset_size: u8,
-    length_size: u8,
-}
-
-impl Format {
-    /// `None` for the address of what was never stored.
-    fn defined(self, address: u64) -> Option<u64> {
-        (!Cursor::is_undefined_offset(address, self.offset_size)).then_some(address)
-    }
-
-    fn address(self, cursor: &mut Cursor<'_>) -> Result<Option<u64>> {
-        Ok(self.defined(cursor.read_offset(self.offset_size)?))
-    }
-}
 
 pub(crate) fn read(
     object: &Arc<Object>,

@@ -237,7 +237,7 @@ impl Walk<'_> {
                 "it has more than {MAX_EXTERNAL_LINKS} external links, which is the limit"
             ));
         }
-        let object = beside(opened.file.object, &name, self.references)?;
+        let object = opened.file.object.beside(&name, self.references)?;
         let in_other_file = |fault: Fault| match fault {
             Fault::Store(error) if error.kind() != StoreErrorKind::Corrupt => Fault::Store(error),
             other => unsupported!("it is a link into {}", other.in_file(object.place())),
@@ -259,16 +259,4 @@ impl Walk<'_> {
 
 fn identity(object: &Object) -> String {
     object.store.canonical(&object.key).unwrap_or_else(|| object.place())
-}
-
-/// The file that `name` means, as another file names it.
-pub(super) fn beside(file: &Object, name: &str, references: &References) -> Result<Arc<Object>> {
-    let place = file.place();
-    let location = match place.rsplit_once('/') {
-        Some((folder, _)) if !std::path::Path::new(name).is_absolute() && !name.contains("://") => {
-            format!("{folder}/{}", name.trim_start_matches("./"))
-        }
-        _ => name.to_owned(),
-    };
-    Object::referred(&location, references)
 }

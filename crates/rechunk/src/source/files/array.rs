@@ -7,39 +7,15 @@ use zarr_array::driver::{ComputePermit, EncodedChunks, Workspace, for_each_index
 use zarr_array::store::StoreErrorKind;
 use zarr_codecs::strided::fill_box;
 use zarr_meta::{ArrayMetadata, ChunkCoord, Region};
-use zarr_refs::{Block, Buffers, Contents};
+use zarr_refs::{Block, Buffers};
 
-use super::conversion::Conversion;
 use super::grid::Reading;
+use super::piece::Piece;
 use crate::plan::ChunkSet;
 use crate::source::array::{
     ArraySource, DecodedBox, Fetched, Opening, ReadCosts, SourceGrid, SourceReader, Values, Visit, sized,
 };
 use crate::{Error, Result};
-
-/// Some steps of one file's variable.
-#[derive(Debug)]
-pub(super) struct Piece {
-    pub(super) contents: Arc<Contents>,
-    /// Along the axis of the join: which steps of the file it is, and where the first of them goes.
-    pub(super) steps: Range<u64>,
-    pub(super) start: u64,
-    /// The file's fill value, if its unwritten chunks don't read as the array's.
-    pub(super) own_fill: Option<Box<[u8]>>,
-    /// If its elements don't mean what the array's do.
-    pub(super) conversion: Option<Arc<Conversion>>,
-}
-
-impl Piece {
-    /// All of a variable that is not joined.
-    pub(super) fn whole(contents: Contents) -> Self {
-        Self { contents: Arc::new(contents), steps: 0..0, start: 0, own_fill: None, conversion: None }
-    }
-
-    fn end(&self) -> u64 {
-        self.start + (self.steps.end - self.steps.start)
-    }
-}
 
 #[derive(Debug)]
 pub(super) struct FileArray {

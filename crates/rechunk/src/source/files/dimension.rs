@@ -5,8 +5,8 @@ use zarr_dataset::{Dataset, Value};
 use zarr_meta::Region;
 use zarr_refs::Variable;
 
-use super::Files;
 use super::opened::{Opened, no_new_dimension};
+use super::request::Files;
 use super::summary::{indexes_of, is_same, meaning, values_of};
 use crate::{Error, Result};
 

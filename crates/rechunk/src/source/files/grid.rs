@@ -4,7 +4,7 @@ use zarr_array::store::Profile;
 use zarr_meta::{ArrayMetadata, ChunkGrid, GridAxis, Run};
 use zarr_refs::{KEPT_INDEX_BYTES, slab_shape};
 
-use super::array::Piece;
+use super::piece::Piece;
 use crate::Result;
 use crate::plan::Slabs;
 use crate::source::array::{ElementForm, ReadCosts, SourceGrid};

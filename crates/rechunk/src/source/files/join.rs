@@ -9,14 +9,16 @@ use zarr_dataset::{Encoding, ValidRange};
 use zarr_meta::{ArrayMetadata, ChunkGrid, FillValue, Region};
 use zarr_refs::Variable;
 
-use super::array::{FileArray, Piece};
+use super::array::FileArray;
 use super::attributes::quoted_units;
 use super::conversion::{Conversion, common_type};
 use super::opened::{Opened, group_nodes};
 use super::order::{Order, Segment};
 use super::origin::{FileOrigin, for_each_file};
+use super::piece::Piece;
+use super::request::Files;
 use super::summary::{Part, Summary, Template, indexes_of, is_named_by_width};
-use super::{Files, Tree};
+use super::tree::Tree;
 use crate::digest::digest;
 use crate::source::array::ElementForm;
 use crate::source::dataset::SourceNode;

@@ -9,96 +9,21 @@ mod join;
 mod opened;
 mod order;
 mod origin;
+mod piece;
+mod request;
 mod summary;
+mod tree;
 
 use std::collections::BTreeMap;
-use std::fmt::Debug;
 use std::sync::Arc;
 
-use zarr_array::store::{Store, StoreResult, join_key};
 pub use zarr_refs::{References, format_of};
 
 use self::opened::Opened;
-use self::origin::FileOrigin;
-use super::array::ArraySource;
+pub use self::request::{FilePlace, Files, Glob, OverlapRule};
 use super::dataset::{Dataset, SourceNode};
-use super::variables::{Variables, not_a_group};
+use super::variables::not_a_group;
 use crate::{Error, Result};
-
-/// Which file gives a step that several of them hold.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum OverlapRule {
-    /// The one that starts first. Of those that start together, the one that was named first.
-    First,
-    /// The one that starts last, or was named last.
-    Last,
-}
-
-impl std::str::FromStr for OverlapRule {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        match &*text.to_ascii_lowercase() {
-            "first" => Ok(Self::First),
-            "last" => Ok(Self::Last),
-            _ => Err(Error::Invalid(format!("{text:?} picks no file of an overlap; write first or last"))),
-        }
-    }
-}
-
-/// A file's store and key.
-pub type FilePlace = (Arc<dyn Store>, String);
-
-/// A glob that some files were found by.
-pub trait Glob: Debug + Send + Sync {
-    /// The place of a file that it matches now, and didn't then.
-    ///
-    /// # Errors
-    /// If a folder can't be listed.
-    fn newcomer(&self) -> StoreResult<Option<String>>;
-}
-
-/// Some files, and what to take from them.
-#[derive(Debug)]
-pub struct Files {
-    /// In the order in which they were named. There is at least one.
-    pub places: Vec<FilePlace>,
-    /// The globs among their names.
-    pub globs: Vec<Arc<dyn Glob>>,
-    /// The path of the group or variable in each that is the source; empty for all of it.
-    pub inside: String,
-    /// The variables to take from there.
-    pub variables: Variables,
-    /// The dimension to join along; by default the one along which the files differ.
-    pub concat: Option<String>,
-    /// Without it, files that overlap are an error.
-    pub overlap: Option<OverlapRule>,
-    /// Where their references may lead.
-    pub references: References,
-}
-
-/// What the files hold, by path from their root.
-struct Tree {
-    nodes: BTreeMap<String, Result<SourceNode>>,
-    warnings: Vec<String>,
-    origin: FileOrigin,
-}
-
-impl Tree {
-    /// The coordinate of each dimension of the variable at `path`, from its group or the nearest above.
-    fn coordinates_of(&self, path: &str) -> BTreeMap<String, Arc<dyn ArraySource>> {
-        let array = |path: &str| match self.nodes.get(path) {
-            Some(Ok(SourceNode::Array(array))) => Some(Arc::clone(array)),
-            _ => None,
-        };
-        let Some(variable) = array(path) else { return BTreeMap::new() };
-        let groups = || path.rmatch_indices('/').map(|(end, _)| &path[..end]).chain([""]);
-        let coordinate =
-            |name: &str| Some((name.to_owned(), groups().find_map(|group| array(&join_key(group, name)))?));
-        variable.metadata().dimension_names().into_iter().flatten().filter_map(coordinate).collect()
-    }
-}
 
 impl Dataset {
     /// Reads the header of each file. If there are several, it also reads and compares their coordinates, and the

@@ -7,9 +7,11 @@ use zarr_array::store::{StoreError, StoreResult};
 use zarr_meta::{Attributes, GroupMetadata, ZarrFormat};
 use zarr_refs::{File, Variable};
 
-use super::array::{FileArray, Piece};
+use super::array::FileArray;
 use super::origin::{FileOrigin, Stamp};
-use super::{Files, Tree};
+use super::piece::Piece;
+use super::request::Files;
+use super::tree::Tree;
 use crate::source::dataset::SourceNode;
 use crate::source::variables::nothing_to_drop;
 use crate::{Error, Result};

@@ -8,10 +8,10 @@ use zarr_dataset::Value;
 use zarr_dataset::fit::{Break, find_break};
 use zarr_meta::{Region, text};
 
-use super::OverlapRule;
 use super::attributes::quoted_units;
 use super::conversion::Meaning;
 use super::opened::Opened;
+use super::request::OverlapRule;
 use crate::{Error, Result};
 
 /// The steps on each side of a border that tell whether the axis is regular there.

@@ -8,7 +8,7 @@ use zarr_array::store::{ByteRange, Store, StoreError, StoreErrorKind, join_key};
 use zarr_meta::text;
 use zarr_refs::Contents;
 
-use super::{FilePlace, Files, Glob};
+use super::request::{FilePlace, Files, Glob};
 use crate::digest::digest;
 use crate::source::array::ArraySource;
 use crate::source::dataset::{Origin, SourceIdentity};

@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::{flush, present, sys, tree};
+use super::entry::present;
+use super::{flush, sys, tree};
 
 /// Paths remembered between syncs. Past this, only their file systems are.
 const MAX_PATHS: usize = 4096;

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::{Mutex, mpsc};
 use std::{io, mem, thread};
 
+use super::entry::{DRAFT_PREFIX, LOCK_PREFIX, info, present};
+use super::root::LocalStore;
 use super::tree::waiting_threads;
-use super::{DRAFT_PREFIX, LOCK_PREFIX, LocalStore, info, present};
 use crate::store::key::stem;
 use crate::store::{ObjectInfo, StoreResult};
 use crate::workers::lock;

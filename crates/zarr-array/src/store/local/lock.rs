@@ -5,8 +5,9 @@ use std::io::{self, Write};
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::root::LocalStore;
+use super::sys;
 use super::write::with_parent;
-use super::{LocalStore, sys};
 use crate::store::{Lock, LockMode};
 
 struct LockFile {

@@ -1,10 +1,12 @@
 //! A folder on a local or mounted disk, reached by plain system calls.
 
 mod durability;
+mod entry;
 mod flush;
 mod list;
 mod lock;
 mod read;
+mod root;
 mod sys;
 mod tree;
 mod write;
@@ -14,139 +16,21 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
-use self::durability::Durability;
-use self::read::{OpenFile, Pinned};
+use self::entry::{DRAFT_PREFIX, LOCK_PREFIX, info, present};
+use self::read::Pinned;
+pub use self::root::LocalStore;
 use self::write::{Draft, FileWriter};
-use super::key::{FENCED_OUT, check_key, check_prefix};
+use super::key::check_key;
 use super::{
     Advice, ByteRange, DirListing, Lock, LockMode, ObjectInfo, ObjectReader, ObjectWriter, Profile, PutMode,
-    Store, StoreError, StoreErrorKind, StoreExt, StoreResult, join_key,
+    Store, StoreExt, StoreResult, join_key,
 };
-
-/// Start the names of a file that is still being written, and of a lock. Neither is an object.
-const DRAFT_PREFIX: &str = ".zgrid-draft-";
-const LOCK_PREFIX: &str = ".zgrid-lock-";
 
 /// Copying this much from the page cache costs about what one more system call does.
 const MERGE_GAP: u64 = 4096;
 
 /// Links followed in one path before it counts as a loop, as in Linux.
 const MAX_LINKS: u32 = 40;
-
-/// A folder in which each object is a file. The first write makes the folder.
-///
-/// ```
-/// use zarr_array::store::{LocalStore, PutMode, Store};
-///
-/// let folder = tempfile::tempdir()?;
-/// let store = LocalStore::new(folder.path().join("new.zarr"));
-/// store.put("c/0/0", b"chunk", PutMode::Replace)?;
-/// store.sync()?;
-/// assert_eq!(std::fs::read(folder.path().join("new.zarr/c/0/0"))?, b"chunk");
-/// # Ok::<(), Box<dyn std::error::Error>>(())
-/// ```
-pub struct LocalStore {
-    /// Absolute, so that the store stays put when the working folder changes.
-    root: PathBuf,
-    /// The root as the user wrote it, for messages.
-    shown: PathBuf,
-    /// Shared with its views and with the stores above it, so that one sync serves them all.
-    durability: Arc<Durability>,
-    /// In a fenced view, the folder in which every file is drafted.
-    fence: Option<PathBuf>,
-}
-
-impl LocalStore {
-    /// The store at `path`. It touches nothing yet.
-    pub fn new(path: impl AsRef<Path>) -> Self {
-        // Collecting the components drops a trailing slash, which would make a link act as its target.
-        let mut shown: PathBuf = path.as_ref().components().collect();
-        if shown.as_os_str().is_empty() {
-            shown.push(".");
-        }
-        let root = std::path::absolute(&shown).unwrap_or_else(|_| shown.clone());
-        Self { root, shown, durability: Arc::new(Durability::new(true)), fence: None }
-    }
-
-    /// With `false`, nothing is ever forced to disk: for scratch data, or a disk that keeps its cache
-    /// through a power cut.
-    #[must_use]
-    pub fn with_sync(self, sync: bool) -> Self {
-        Self { durability: Arc::new(Durability::new(sync)), ..self }
-    }
-
-    /// The folder, as an absolute path.
-    pub fn root(&self) -> &Path {
-        &self.root
-    }
-
-    fn file(&self, key: &str) -> StoreResult<PathBuf> {
-        check_key(key, || self.describe(""))?;
-        Ok(self.locate(key))
-    }
-
-    fn folder(&self, prefix: &str) -> StoreResult<PathBuf> {
-        check_prefix(prefix, || self.describe(""))?;
-        Ok(self.locate(prefix))
-    }
-
-    fn locate(&self, key: &str) -> PathBuf {
-        let mut path = PathBuf::with_capacity(self.root.as_os_str().len() + key.len() + 1);
-        path.push(&self.root);
-        if !key.is_empty() {
-            path.push(key);
-        }
-        path
-    }
-
-    fn open(&self, key: &str) -> StoreResult<Option<OpenFile>> {
-        let path = self.file(key)?;
-        let opened = OpenFile::open(&path).and_then(|file| match file {
-            None => self.check_no_broken_link(&path).map(|()| None),
-            file => Ok(file),
-        });
-        opened.map_err(|error| self.failed("read", key, error))
-    }
-
-    /// A file below a link to a disk that isn't mounted is not absent, though the system says so.
-    fn check_no_broken_link(&self, missing: &Path) -> io::Result<()> {
-        for folder in missing.ancestors().skip(1).take_while(|&folder| folder != self.root) {
-            let Some(found) = present(fs::symlink_metadata(folder))? else { continue };
-            if found.is_symlink() && present(fs::metadata(folder))?.is_none() {
-                let name = folder.strip_prefix(&self.root).unwrap_or(folder).display();
-                return Err(io::Error::other(format!(
-                    "the folder {name} is a link whose target is missing; mount or restore that"
-                )));
-            }
-            break;
-        }
-        Ok(())
-    }
-
-    fn failed(&self, verb: &str, key: &str, error: io::Error) -> StoreError {
-        if self.fence.as_ref().is_some_and(|fence| !fence.exists()) {
-            return StoreError::new(StoreErrorKind::Changed, self.describe(key), FENCED_OUT)
-                .with_cause(error);
-        }
-        let cure = match error.kind() {
-            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free space, or use another disk",
-            io::ErrorKind::ReadOnlyFilesystem => "; mount the disk for writing, or use another",
-            io::ErrorKind::NotADirectory => "; a file stands where a folder is needed",
-            _ => "",
-        };
-        let kind = match error.kind() {
-            io::ErrorKind::PermissionDenied => StoreErrorKind::Denied,
-            _ => StoreErrorKind::Io,
-        };
-        StoreError::new(kind, self.describe(key), format!("can't {verb}: {error}{cure}")).with_cause(error)
-    }
-}
-
-impl std::fmt::Debug for LocalStore {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.debug_tuple("LocalStore").field(&self.root).finish()
-    }
-}
 
 impl Store for LocalStore {
     fn describe(&self, key: &str) -> String {
@@ -319,20 +203,6 @@ impl Store for LocalStore {
             moved => moved.and_then(|()| self.durability.renamed(&old, &new)),
         };
         moved.map(|()| true).map_err(|error| self.failed("move", from, error))
-    }
-}
-
-fn info(file: &fs::Metadata) -> ObjectInfo {
-    ObjectInfo::new(file.len(), file.modified().ok())
-}
-
-/// Turns "there is nothing at this path" into `None`.
-fn present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Ok(None)
-        }
-        other => other.map(Some),
     }
 }
 

@@ -1,13 +1,15 @@
 //! Reading files: open, size, read, close.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
-use super::{LocalStore, present, sys};
+use super::entry::present;
+use super::root::LocalStore;
+use super::sys;
 use crate::store::key::reserve;
 use crate::store::{Advice, ByteRange, ObjectInfo, ObjectReader, Store, StoreResult};
 
@@ -97,5 +99,31 @@ impl ObjectReader for Pinned<'_> {
 
     fn info(&self) -> Option<ObjectInfo> {
         self.file.get()?.as_ref().map(|file| ObjectInfo::new(file.size, file.modified))
+    }
+}
+
+impl LocalStore {
+    pub(super) fn open(&self, key: &str) -> StoreResult<Option<OpenFile>> {
+        let path = self.file(key)?;
+        let opened = OpenFile::open(&path).and_then(|file| match file {
+            None => self.check_no_broken_link(&path).map(|()| None),
+            file => Ok(file),
+        });
+        opened.map_err(|error| self.failed("read", key, error))
+    }
+
+    /// A file below a link to a disk that isn't mounted is not absent, though the system says so.
+    fn check_no_broken_link(&self, missing: &Path) -> io::Result<()> {
+        for folder in missing.ancestors().skip(1).take_while(|&folder| folder != self.root) {
+            let Some(found) = present(fs::symlink_metadata(folder))? else { continue };
+            if found.is_symlink() && present(fs::metadata(folder))?.is_none() {
+                let name = folder.strip_prefix(&self.root).unwrap_or(folder).display();
+                return Err(io::Error::other(format!(
+                    "the folder {name} is a link whose target is missing; mount or restore that"
+                )));
+            }
+            break;
+        }
+        Ok(())
     }
 }

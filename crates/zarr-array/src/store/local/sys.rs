@@ -23,7 +23,7 @@ mod platform {
         let open = |flags| OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | flags).open(path);
         match open(libc::O_NOFOLLOW) {
             Err(error) if matches!(error.raw_os_error(), Some(libc::ELOOP | libc::EMLINK)) => {
-                super::super::present(open(0))?
+                super::super::entry::present(open(0))?
                     .ok_or_else(|| io::Error::other("it is a link whose target is missing"))
             }
             other => other,
@@ -68,7 +68,7 @@ mod platform {
 
     /// Whether `path` still names an open file.
     pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
-        let (open, named) = (file.metadata()?, super::super::present(std::fs::metadata(path))?);
+        let (open, named) = (file.metadata()?, super::super::entry::present(std::fs::metadata(path))?);
         Ok(named.is_some_and(|named| (named.dev(), named.ino()) == (open.dev(), open.ino())))
     }
 
@@ -118,7 +118,7 @@ mod platform {
     }
 
     pub(crate) fn is_same_file(file: &File, path: &Path) -> io::Result<bool> {
-        match super::super::present(Handle::from_path(path)) {
+        match super::super::entry::present(Handle::from_path(path)) {
             // A file that has been removed, but is still open somewhere.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(false),
             named => Ok(named? == Some(Handle::from_file(file.try_clone()?)?)),

@@ -4,7 +4,7 @@ use std::fs::{self, DirEntry};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{DRAFT_PREFIX, present};
+use super::entry::{DRAFT_PREFIX, present};
 use crate::workers::Pipeline;
 
 /// These threads mostly wait for the disk or a file server, so the cores don't bound them.

@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use tempfile::{PathPersistError, TempPath};
 
-use super::{DRAFT_PREFIX, LOCK_PREFIX, LocalStore, present, sys, tree};
+use super::entry::{DRAFT_PREFIX, LOCK_PREFIX, present};
+use super::root::LocalStore;
+use super::{sys, tree};
 use crate::store::key::already_exists;
 use crate::store::{ObjectWriter, PutMode, Store, StoreError, StoreErrorKind, StoreResult};
 

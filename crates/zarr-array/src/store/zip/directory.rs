@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Archive;
+use super::archive::Archive;
 use crate::store::key::check_key;
 use crate::store::{ByteRange, Store, StoreError, StoreErrorKind, StoreResult};
 

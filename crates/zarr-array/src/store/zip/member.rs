@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use flate2::{Crc, Decompress, FlushDecompress, Status};
 
-use super::Archive;
+use super::archive::Archive;
 use super::directory::{Member, number};
 use crate::store::key::reserve;
 use crate::store::{ByteRange, ObjectReader, StoreError, StoreErrorKind, StoreResult};

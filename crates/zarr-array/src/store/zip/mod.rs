@@ -1,5 +1,6 @@
 //! A zip archive in another store, read in place.
 
+mod archive;
 mod directory;
 mod member;
 
@@ -7,12 +8,11 @@ use std::fmt;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use self::archive::Archive;
 use self::directory::{Directory, Member};
 use self::member::{DEFLATED, INFLATE_MEMORY, MemberReader};
 use super::key::{check_key, check_prefix, stem};
-use super::{
-    ByteRange, ObjectInfo, ObjectReader, Profile, Store, StoreError, StoreErrorKind, StoreResult, join_key,
-};
+use super::{ByteRange, ObjectInfo, ObjectReader, Profile, Store, StoreResult, join_key};
 
 /// The files in a zip archive, read only. Members may be stored or deflated, and the archive may be zip64.
 ///
@@ -94,42 +94,5 @@ impl Store for ZipStore {
             profile.request_buffer += INFLATE_MEMORY;
         }
         profile
-    }
-}
-
-/// The object that holds the archive.
-struct Archive {
-    store: Arc<dyn Store>,
-    key: String,
-    size: u64,
-}
-
-impl Archive {
-    fn describe(&self, key: &str) -> String {
-        join_key(&self.store.describe(&self.key), key)
-    }
-
-    fn damaged(&self, why: &str) -> StoreError {
-        StoreError::new(
-            StoreErrorKind::Corrupt,
-            self.describe(""),
-            format!("{why}; fetch or make the archive again"),
-        )
-    }
-
-    /// `start + len`, if that lies in the archive.
-    fn end_of(&self, start: u64, len: u64) -> StoreResult<u64> {
-        let end = start.checked_add(len).filter(|&end| end <= self.size);
-        end.ok_or_else(|| self.damaged("a record in it points past its end"))
-    }
-
-    /// Appends exactly `len` bytes.
-    fn read(&self, start: u64, len: u64, out: &mut Vec<u8>) -> StoreResult<()> {
-        let span = ByteRange::Span(start..self.end_of(start, len)?);
-        if len == 0 || self.store.read(&self.key, span, out)? == Some(self.size) {
-            return Ok(());
-        }
-        let message = "the archive changed after it was opened; open it again";
-        Err(StoreError::new(StoreErrorKind::Changed, self.describe(""), message))
     }
 }
