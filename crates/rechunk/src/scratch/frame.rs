@@ -5,6 +5,9 @@
 //!
 //! A packed frame is the least word, the number of low bits that all words share, and then the rest of each
 //! word. Words go down the columns of a table that has a row for each bit, so whole rows are shifted at once.
+//!
+//! Labels and fields that are mostly zero have a wide spread, but long runs. Such a frame is kept as its *changes*: a
+//! bit for each word that differs from the one before, and then those words. The first word counts as a change.
 
 /// Bytes of a frame before it is packed.
 pub(super) const FRAME: usize = 4096;
@@ -39,6 +42,16 @@ pub(super) fn unpack(item: u64, packed: &[u8], out: &mut Frame) -> Option<()> {
     by_word!(item, unpack(packed, out))
 }
 
+/// Writes the changes of a frame to `out`, and gives their length; `None` if that would be over `most`.
+pub(super) fn pack_changes(item: u64, frame: &Frame, most: usize, out: &mut Frame) -> Option<usize> {
+    by_word!(item, pack_changes(frame, most, out))
+}
+
+/// The reverse of [`pack_changes`], whose result is the first `len` bytes of `packed`; `None` if it can't be.
+pub(super) fn unpack_changes(item: u64, packed: &Frame, len: usize, out: &mut Frame) -> Option<()> {
+    by_word!(item, unpack_changes(packed, len, out))
+}
+
 /// Takes from each word of a frame the word at the same place in `earlier`.
 pub(super) fn subtract(item: u64, frame: &Frame, earlier: &[u8], out: &mut Frame) {
     by_word!(item, subtract(frame, earlier, out));
@@ -71,6 +84,9 @@ macro_rules! words {
             const SIZE: usize = size_of::<$word>();
             const BITS: usize = 8 * SIZE;
             const ROW: usize = FRAME / BITS;
+            const WORDS: usize = FRAME / SIZE;
+            /// Words whose bits of change are read at once, so that a long run is passed quickly.
+            const GROUP: usize = u32::BITS as usize;
 
             #[inline(always)]
             fn words(bytes: &[u8]) -> impl Iterator<Item = $word> {
@@ -135,6 +151,62 @@ macro_rules! words {
                     }
                 }
                 Some(HEADER + width * ROW)
+            }
+
+            #[inline(always)]
+            pub(super) fn pack_changes(frame: &Frame, most: usize, out: &mut Frame) -> Option<usize> {
+                let mut differs = [1_u8; WORDS];
+                for (differs, (word, before)) in
+                    differs[1..].iter_mut().zip(words(&frame[SIZE..]).zip(words(frame)))
+                {
+                    *differs = u8::from(word != before);
+                }
+                let count = differs.iter().fold(0_u16, |count, &differs| count + u16::from(differs));
+                let len =
+                    Some(WORDS / 8 + usize::from(count) * SIZE).filter(|&len| len <= most && len < FRAME)?;
+                let (out, mut next) = (out.as_chunks_mut::<SIZE>().0, WORDS / 8 / SIZE);
+                let mut bits = [0; WORDS / 8];
+                for ((group, differs), bits) in frame
+                    .as_chunks::<SIZE>()
+                    .0
+                    .as_chunks::<GROUP>()
+                    .0
+                    .iter()
+                    .zip(differs.as_chunks::<GROUP>().0)
+                    .zip(bits.as_chunks_mut::<{ GROUP / 8 }>().0)
+                {
+                    // The product gathers the lowest bit of each of 8 bytes in the highest byte.
+                    let gather =
+                        |eight| (u64::from_le_bytes(eight).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+                    *bits = std::array::from_fn(|nth| gather(differs.as_chunks().0[nth]));
+                    if *bits != [0; _] {
+                        // Each word is written, and the next one overwrites it unless it is a change.
+                        for (word, &differs) in group.iter().zip(differs) {
+                            out[next % WORDS] = *word;
+                            next += usize::from(differs);
+                        }
+                    }
+                }
+                out.as_flattened_mut()[..WORDS / 8].copy_from_slice(&bits);
+                Some(len)
+            }
+
+            #[inline(always)]
+            pub(super) fn unpack_changes(packed: &Frame, len: usize, out: &mut Frame) -> Option<()> {
+                let (bits, changes) = (packed[..WORDS / 8].as_chunks().0, packed.as_chunks::<SIZE>().0);
+                let mut last = WORDS / 8 / SIZE - 1;
+                for (group, &bits) in out.as_chunks_mut().0.as_chunks_mut::<GROUP>().0.iter_mut().zip(bits) {
+                    let bits = u32::from_le_bytes(bits);
+                    if bits == 0 {
+                        *group = [changes[last % WORDS]; GROUP];
+                        continue;
+                    }
+                    for (nth, word) in group.iter_mut().enumerate() {
+                        last += (bits >> nth & 1) as usize;
+                        *word = changes[last % WORDS];
+                    }
+                }
+                ((last + 1) * SIZE == len).then_some(())
             }
 
             #[inline(always)]

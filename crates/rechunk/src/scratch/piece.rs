@@ -3,7 +3,7 @@
 //! A stored piece is a row of records, and then the bytes that fill no whole frame. A record starts with a u16. That
 //! is either the length of one [packed frame](frame), or [`COMPRESSED`] before two u32 lengths and a run of frames
 //! under Blosc. A packed frame may hold the *differences* of its words from those one row earlier, which in a smooth
-//! field take fewer bits.
+//! field take fewer bits, or only its *changes*.
 
 use zarr_array::driver::Workspace;
 use zarr_codecs::Chain;
@@ -14,11 +14,14 @@ use super::frame::{self, FRAME, Frame};
 use crate::source::sized;
 
 const DIFFERENCES: u16 = 1 << 15;
+const CHANGES: u16 = 1 << 14;
 const COMPRESSED: u16 = u16::MAX;
 /// The most bytes that share a choice of method.
 const RUN: usize = 128 << 10;
 /// Rows that are shorter don't fill a vector, and those that are longer have left the cache.
 const ROW_BYTES: std::ops::RangeInclusive<usize> = 32..=64 << 10;
+/// Changes are slower to pack than bits, by about the time in which so many bytes are written and read.
+const COST_OF_CHANGES: usize = FRAME / 4;
 /// Runs that are only packed after one on which compressing gained little.
 const RUNS_OF_REST: u32 = 16;
 
@@ -121,7 +124,12 @@ impl PieceCodec {
                     (values, flag) = (&differences, DIFFERENCES);
                 }
             }
-            let stored = frame::pack(item, values, &mut packed).map_or(&values[..], |len| &packed[..len]);
+            let mut len = frame::pack(item, values, &mut packed);
+            let most = len.unwrap_or(FRAME).checked_sub(COST_OF_CHANGES);
+            if let Some(shorter) = most.and_then(|most| frame::pack_changes(item, frame, most, &mut packed)) {
+                (len, flag) = (Some(shorter), CHANGES);
+            }
+            let stored = len.map_or(&values[..], |len| &packed[..len]);
             out.extend((stored.len() as u16 | flag).to_le_bytes());
             out.extend_from_slice(stored);
         }
@@ -152,14 +160,15 @@ impl PieceCodec {
                 (from, to) = (from + 8 + stored, to + run);
                 continue;
             }
-            let record = from..from + usize::from(header & !DIFFERENCES);
-            let packed = packed.get_mut(..record.len())?;
-            packed.copy_from_slice(buffer.get(record.clone())?);
+            let record = from..from + usize::from(header & !(DIFFERENCES | CHANGES));
+            packed.get_mut(..record.len())?.copy_from_slice(buffer.get(record.clone())?);
             let frame = buffer[to..].first_chunk_mut()?;
-            if packed.len() == FRAME {
-                frame.copy_from_slice(packed);
+            if header & CHANGES != 0 {
+                frame::unpack_changes(item, &packed, record.len(), frame)?;
+            } else if record.len() == FRAME {
+                *frame = packed;
             } else {
-                frame::unpack(item, packed, frame)?;
+                frame::unpack(item, &packed[..record.len()], frame)?;
             }
             if header & DIFFERENCES != 0 {
                 frame::accumulate(item, &mut buffer[to.checked_sub(row)?..to + FRAME], row);
@@ -211,10 +220,27 @@ mod tests {
     }
 
     #[test]
+    fn runs_take_one_word_each_and_a_bit_for_each_word() {
+        let mut rng = fastrand::Rng::with_seed(0);
+        for (item, longest_run) in [(1, 400), (2, 40), (4, 20), (4, 900), (8, 20)] {
+            let (mut piece, mut runs) = (Vec::new(), 0);
+            while piece.len() < 50 * FRAME {
+                piece.extend(rng.u64(..).to_le_bytes()[..item].repeat(rng.usize(1..longest_run)));
+                runs += 1;
+            }
+            piece.truncate(50 * FRAME);
+            let stored = round_trip(item, &piece, &[50, (FRAME / item) as u64], None, RUN);
+            // A frame that packs to little more in bits is kept so.
+            let bits = piece.len() / item / 8;
+            assert!(stored <= runs * item + bits + piece.len() / 16, "{item} {longest_run}: {stored}");
+        }
+    }
+
+    #[test]
     fn what_packing_leaves_larger_than_its_source_is_compressed() {
         let mut rng = fastrand::Rng::with_seed(0);
-        let rain = std::iter::repeat_with(|| if rng.u8(..100) == 0 { rng.f32() } else { 0.0 });
-        let piece: Vec<_> = rain.take(1 << 19).flat_map(f32::to_le_bytes).collect();
+        let map = Vec::from_iter(std::iter::repeat_with(|| rng.f32().powi(9)).take(300));
+        let piece: Vec<_> = map.into_iter().cycle().take(1 << 19).flat_map(f32::to_le_bytes).collect();
         let share = |allowed| round_trip(4, &piece, &[512, 1024], allowed, RUN) as f64 / piece.len() as f64;
         assert!(share(None) > 0.7);
         if PieceCodec::new(4).compressor.is_some() {
