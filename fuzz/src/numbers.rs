@@ -60,7 +60,7 @@ pub(crate) fn run(input: &[u8]) {
     let shuffle = ["noshuffle", "shuffle", "bitshuffle"][usize::from(item / 8 % 3)];
     let (codec, size, len) = match which % 8 {
         _ if is_zstd => {
-            ("zstd:3".into(), [2, 4][usize::from(item % 2)], (64 << 10) + (extra << (item / 128)))
+            (format!("zstd:{}", [3, 1][usize::from(item / 2 % 2)]), [2, 4][usize::from(item % 2)], (64 << 10) + (extra << (item / 128)))
         }
         1 => ("lz4".into(), 1, 1 + (extra << (item / 128))),
         kind => {

@@ -14,6 +14,16 @@ fn field(count: usize, noise: f32, rng: &mut Rng) -> impl Iterator<Item = f32> {
     })
 }
 
+/// Showers of a few random values, between up to `gap` values of `dry`.
+fn rain(count: usize, dry: f32, gap: usize, rng: &mut Rng) -> impl Iterator<Item = f32> {
+    let mut values = Vec::new();
+    while values.len() < count {
+        values.extend(std::iter::repeat_n(dry, rng.usize(..gap)));
+        values.extend((0..rng.usize(..9)).map(|_| 100.0 * rng.f32()));
+    }
+    values.into_iter().take(count)
+}
+
 fn numbers(data_type: &str, kind: usize, values: impl Iterator<Item = f32>) -> Vec<u8> {
     let to_float = |x: f32| [x.round() / 64.0, x.round() / 100.0, (x - 2000.0).round() / 100.0, x][kind % 4];
     match data_type {
@@ -61,10 +71,50 @@ fn noise_is_at_most_two_percent_larger_than_from_the_library() {
 }
 
 #[test]
+fn runs_with_noise_between_are_at_most_three_percent_larger_than_from_the_library() {
+    let (mut rng, mut cx) = (Rng::with_seed(6), Context::default());
+    let library = chain("uint8", 1, json!(["bytes", "zstd"]));
+    for dry in [0.0, f32::NAN, -9999.0] {
+        for (gap, count) in [(30, 40_000), (60, 123_457), (100, 300_000)] {
+            let plain = numbers("float32", 3, rain(count, dry, gap, &mut rng));
+            let ours = own_len("float32", &plain, &mut cx);
+            let theirs = encode(&library, &plain, &[plain.len() as u64]).len();
+            assert_eq!(ours.is_some(), has_own_encoder(), "{dry} {gap}");
+            assert!(100 * ours.unwrap_or(0) <= 103 * theirs, "{dry} {gap}: {ours:?} and {theirs}");
+        }
+    }
+}
+
+#[test]
+fn runs_of_every_length_decode() {
+    let (mut rng, mut cx, mut taken) = (Rng::with_seed(7), Context::default(), 0);
+    for round in 0..120 {
+        let (data_type, size) = [("float32", 4), ("uint16", 2)][round % 2];
+        let codecs = json!(["bytes", {"name": "zstd", "configuration": {"level": 1}}]);
+        let (chain, mut plain, mut stored) = (chain(data_type, 1, codecs), Vec::new(), Vec::new());
+        let len = (64 << 10) * rng.usize(1..6) + size * rng.choice([0, 1, 7, 8, 17, 5000]).unwrap();
+        let longest_run = 4 << rng.u32(0..16);
+        let longest_noise = longest_run / rng.usize(2..5);
+        let value = [vec![0; size], vec![9; size], random(size, rng.u64(..))][round / 2 % 3].clone();
+        while plain.len() < len {
+            plain.extend(value.repeat(rng.usize(..=longest_run)));
+            plain.extend((0..size * rng.usize(..=longest_noise)).map(|_| rng.u8(..)));
+        }
+        let shape = [(len / size) as u64];
+        chain.encode(&plain[..len], &[], &shape, &mut stored, &mut cx).unwrap();
+        assert!(decode_in(&chain, &stored, &shape, &mut cx).unwrap().0 == plain[..len], "{round}");
+        taken += usize::from(stored[4] == 0x80);
+    }
+    assert_eq!(taken >= 80, has_own_encoder(), "{taken}");
+}
+
+#[test]
 fn structured_data_goes_to_the_library() {
     let noise = numbers("float32", 0, field(30_000, 15.0, &mut Rng::with_seed(2)));
     let labels = (0..50_000u32).flat_map(|at| (at / 37 % 11).to_le_bytes()).collect();
-    for plain in [noise.repeat(2), labels, vec![0; 100_000]] {
+    let rounded = numbers("float32", 1, rain(100_000, 0.0, 40, &mut Rng::with_seed(2)));
+    let unchanging = numbers("float32", 3, rain(20_000, 0.0, 40, &mut Rng::with_seed(2))).repeat(5);
+    for plain in [noise.repeat(2), labels, rounded, unchanging, vec![0; 100_000]] {
         assert_eq!(own_len("float32", &plain, &mut Context::default()), None);
     }
 }

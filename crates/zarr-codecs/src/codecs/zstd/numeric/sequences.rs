@@ -5,7 +5,7 @@ use super::fse;
 use super::sizes::{BLOCK, zeros};
 
 /// A match covers at least 4 bytes.
-const MAX_COUNT: usize = BLOCK / 4;
+pub(super) const MAX_COUNT: usize = BLOCK / 4;
 /// Fewer literals than this, and a length less than this over 3, are their own codes.
 pub(super) const FEW_LITERALS: usize = 16;
 pub(super) const SHORT_MATCH: usize = 32;

@@ -1,7 +1,9 @@
 //! The sizes of blocks and tables that the parts of the encoder agree on.
 
-/// Half of the format's limit, so that a block's matches stay in the second-level cache.
-pub(super) const BLOCK: usize = 64 << 10;
+/// The format's limit.
+pub(super) const LONGEST_BLOCK: usize = 128 << 10;
+/// What is searched at a time, so that a block's matches stay in the second-level cache.
+pub(super) const BLOCK: usize = LONGEST_BLOCK / 2;
 pub(super) const WINDOW_LOG: u32 = 21;
 /// Below this the survey and the tables cost what the search saves.
 pub(super) const MIN_LEN: usize = 64 << 10;
