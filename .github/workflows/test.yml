@@ -53,6 +53,8 @@ jobs:
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
       - uses: Swatinem/rust-cache@v2
       - run: cargo test --locked --no-fail-fast
+        env:
+          ZGRID_TEST_ALL: "1"
       - name: Install the Python package, and run a job
         if: ${{ !cancelled() }}
         env:

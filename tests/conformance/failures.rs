@@ -155,6 +155,9 @@ fn a_full_or_read_only_disk_stops_the_job_and_it_resumes() -> Outcome<()> {
 /// A power cut leaves files short, or with pages of zeros.
 #[test]
 fn damaged_scratch_is_written_again_and_sound_scratch_is_kept() -> Outcome<()> {
+    if zgrid_testkit::skips_slow() {
+        return Ok(());
+    }
     let source = maps(&[500])?;
     let expected = hashes(source.store())?;
     for max_mem in [1 << 20, 200_000] {

@@ -64,7 +64,7 @@ fn lint_fuzz_targets() -> Result {
 }
 
 pub(crate) fn test(arguments: &[&str]) -> Result {
-    minio::serve(command("cargo").arg("test").args(arguments))
+    minio::serve(command("cargo").arg("test").args(arguments).env("ZGRID_TEST_ALL", "1"))
 }
 
 pub(crate) fn interop(arguments: &[&str]) -> Result {

@@ -12,6 +12,6 @@ mod places;
 mod server;
 
 pub use faulty::{Call, Counts, FaultyStore, Op};
-pub use outside::{FieldStores, S3Place, cases, field_stores, s3_place, skip};
+pub use outside::{FieldStores, S3Place, cases, field_stores, s3_place, skip, skips_slow};
 pub use places::CloudPlace;
 pub use server::{Mishap, Request, Response, Server};

@@ -17,8 +17,22 @@ fn skip_unless_required(need: &str, why: &str) {
     skip(why);
 }
 
-/// The seeds of a random test: a few, or as many as `ZGRID_TEST_CASES` says.
-pub fn cases(default: u64) -> std::ops::Range<u64> {
+/// Whether `ZGRID_TEST_ALL` asks for the slow tests and for all cases, as in CI.
+fn wants_all() -> bool {
+    std::env::var_os("ZGRID_TEST_ALL").is_some()
+}
+
+/// Whether a slow test is to skip. If so, it says so.
+pub fn skips_slow() -> bool {
+    if !wants_all() {
+        skip("it is slow; set ZGRID_TEST_ALL=1");
+    }
+    !wants_all()
+}
+
+/// The seeds of a random test: a quarter of `all` unless all are wanted, or as many as `ZGRID_TEST_CASES` says.
+pub fn cases(all: u64) -> std::ops::Range<u64> {
+    let default = if wants_all() { all } else { all.div_ceil(4) };
     0..std::env::var("ZGRID_TEST_CASES")
         .map_or(default, |count| count.parse().expect("ZGRID_TEST_CASES is a number"))
 }

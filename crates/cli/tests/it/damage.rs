@@ -210,6 +210,9 @@ fn damaged_stores_give_errors_and_nothing_worse() {
 /// Nothing in such a chunk is wrong, so only the memory can stop it.
 #[test]
 fn well_formed_strings_that_pass_the_memory_give_an_error() {
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     for (codecs, mib, line) in [
         ("zstd", 1900, "read a"),
         ("gzip", 1900, "verify a"),

@@ -218,6 +218,9 @@ fn threads_that_take_turns_at_an_upload_keep_no_parts() {
 
 #[test]
 fn chunks_in_flight_count_in_every_command_that_reads_a_server() {
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     let dir = Dir::new();
     let source = Array::builder([40, 1 << 18], DataType::Float64).chunks([1, 1 << 18]);
     source.codecs([CodecSpec::crc32c()]).create(dir.store("in"), "").unwrap().fill(.., 1.5).unwrap();
@@ -233,6 +236,9 @@ fn chunks_in_flight_count_in_every_command_that_reads_a_server() {
 
 #[test]
 fn long_strings_count_in_every_command() {
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     let dir = Dir::new();
     let source = Array::builder([800], DataType::String).chunks([8]).codecs([CodecSpec::zstd(1)]);
     source.create(dir.store("in"), "").unwrap().fill(.., "long ".repeat(16_000)).unwrap();
@@ -244,6 +250,9 @@ fn long_strings_count_in_every_command() {
 
 #[test]
 fn metadata_counts_and_the_limit_that_a_refusal_names_is_kept() {
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     let dir = Dir::new();
     let label = |nth: u32| json::json!({"value": nth, "name": format!("label {nth}"), "rgba": [1, 2, 3, 4]});
     let root = Group::create(dir.store("in"), "").unwrap();

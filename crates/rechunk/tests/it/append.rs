@@ -467,6 +467,9 @@ fn on_a_disk_a_second_appender_is_refused_at_once() {
 #[test]
 fn in_a_bucket_the_appender_that_is_overtaken_fails_and_undoes_nothing() {
     use zarr_array::store::{RemoteStore, object_store::memory::InMemory};
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     let mut overtaken = 0;
     for nth in 0.. {
         let target: Arc<dyn Store> = Arc::new(RemoteStore::new(Arc::new(InMemory::new())));

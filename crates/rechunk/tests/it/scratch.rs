@@ -51,6 +51,9 @@ fn piece_reads(scratch: &FaultyStore) -> usize {
 
 #[test]
 fn a_merge_pass_saves_most_reads_of_scratch_and_changes_no_value() {
+    if zgrid_testkit::skips_slow() {
+        return;
+    }
     for is_sparse in [false, true] {
         let ((source, values), scratch) = (maps([900, 41, 50], is_sparse), disk());
         let options =
