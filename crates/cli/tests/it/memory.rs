@@ -113,7 +113,8 @@ fn random_jobs_keep_to_the_limit() {
     let narrow: Vec<_> = (0..4_000_000).map(|at| if at % 8 < 5 { noise[at] } else { 0 }).collect();
     let noises = [noise.repeat(24), narrow.repeat(24)];
     let mut too_large = Vec::new();
-    for seed in cases(6) {
+    // Fewer jobs would not have both strategies.
+    for seed in 0..cases(6).end.max(6) {
         let (dir, mut rng) = (Dir::new(), Rng::with_seed(seed));
         let bucket = (seed % 15 == 13).then(s3_place).flatten();
         let home = bucket.as_ref().map_or(dir.store("in"), |bucket| {

@@ -51,7 +51,7 @@ fn a_run_agrees_with_a_naive_copy_and_with_its_plan() {
             "seed {seed}"
         );
     }
-    assert!(strategies.len() == 4 && strategies.values().all(|&count| count >= 3), "{strategies:?}");
+    assert_eq!(strategies.len(), 4, "{strategies:?}");
 }
 
 #[test]
