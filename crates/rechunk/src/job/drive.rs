@@ -9,6 +9,7 @@ use zarr_array::driver::{PromptFrees, lock};
 use zarr_array::store::{Store, join_key};
 
 use super::checkpoints::Checkpoints;
+use super::files::EqualNote;
 use super::member::Member;
 use super::places::Place;
 use super::run::{Changed, Run};
@@ -159,7 +160,7 @@ impl Job {
             });
         }
         self.origin.check_unchanged()?;
-        self.write_notes(&*self.store, |below| join_key(&self.path, below))?;
+        self.write_notes(&*self.store, |below| join_key(&self.path, below), EqualNote::Leave)?;
         Ok(self.store.sync()?)
     }
 
@@ -309,18 +310,25 @@ impl Job {
         if self.options.other_files == OtherFiles::Copy && inventory.other_files.count > 0 {
             files::copy_other_files(&*self.origin, &self.spec, claim)?;
         }
-        self.write_notes(&**claim.store(), |below| claim.key(below))
+        let follows_stopped_run = claim.is_resumed() && self.target.is_plain();
+        let equal = if follows_stopped_run { EqualNote::WriteAgain } else { EqualNote::Leave };
+        self.write_notes(&**claim.store(), |below| claim.key(below), equal)
     }
 
     /// Notes in each array which snapshot it is of, if the source has versions.
-    fn write_notes(&self, store: &dyn Store, key: impl Fn(&str) -> String + Sync) -> Result<()> {
+    fn write_notes(
+        &self,
+        store: &dyn Store,
+        key: impl Fn(&str) -> String + Sync,
+        equal: EqualNote,
+    ) -> Result<()> {
         let Some(history) = self.history.as_deref() else { return Ok(()) };
         let notes = self
             .spec
             .arrays
             .iter()
             .map(|array| (key(&array.path), files::note_for(history, array, Some(history.snapshot()))));
-        files::write_notes(store, notes)
+        files::write_notes(store, notes, equal)
     }
 
     fn idle_report(&self, started: Instant) -> Report {

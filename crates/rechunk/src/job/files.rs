@@ -43,14 +43,23 @@ pub(crate) fn read_note(store: &dyn Store, path: &str) -> Result<Option<Value>> 
     Ok(text.map(|text| json::parse(&text).unwrap_or_default()))
 }
 
-/// Stores notes by the paths of their arrays. One that is there already is left alone: in a repository, writing
-/// it again would be a commit of nothing.
+/// What to do about a note that is there already, just as it would be written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum EqualNote {
+    /// In a repository, writing it again would be a commit of nothing.
+    Leave,
+    /// The run that wrote it may not have lived to sync it, and a sync covers only what this run has written.
+    WriteAgain,
+}
+
+/// Stores notes by the paths of their arrays.
 pub(crate) fn write_notes(
     store: &dyn Store,
     notes: impl Iterator<Item = (String, Value)> + Send,
+    equal: EqualNote,
 ) -> Result<()> {
     Pipeline::for_store(store).run(notes, |(path, note), _| {
-        if read_note(store, &path)?.as_ref() != Some(&note) {
+        if equal == EqualNote::WriteAgain || read_note(store, &path)?.as_ref() != Some(&note) {
             store.put(&join_key(&path, SOURCE_NOTE), json::print(&note).as_bytes(), PutMode::Replace)?;
         }
         Ok(())

@@ -110,7 +110,7 @@ impl Job {
         let touched = steps().filter(|(_, step)| is_touched(step) && self.target.is_plain());
         let notes =
             touched.map(|(array, _)| (claim.key(&array.path), files::note_for(copy.history, array, None)));
-        files::write_notes(&**claim.store(), notes)?;
+        files::write_notes(&**claim.store(), notes, files::EqualNote::WriteAgain)?;
         claim.store().sync()?;
 
         claim.remove(&survey.lost_arrays)?;
