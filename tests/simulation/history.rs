@@ -241,7 +241,12 @@ impl History {
                 continue;
             }
             let Some(&id) = self.rng.choice(&running) else { break };
-            match self.rng.u8(..40) {
+            // Most requests are for metadata, so some faults are aimed at the copying itself.
+            let is_aimed = self.rng.u8(..6) == 0;
+            if is_aimed {
+                (0..self.rng.u8(1..6)).for_each(|_| self.world.give_turn_up_to_chunk(id));
+            }
+            match self.rng.u8(..if is_aimed { 12 } else { 40 }) {
                 0 | 1 => self.world.kill(id),
                 2 => self.cut_power(),
                 3 | 4 => self.edit_source(),

@@ -30,6 +30,8 @@ struct Turns {
     /// The process whose requests are answered, and how many more of them.
     turn: Option<usize>,
     requests_left: u64,
+    /// Whether the turn also ends with the first request for a chunk.
+    ends_at_chunk: bool,
     /// Whether one of them is being answered.
     is_busy: bool,
     /// The fate of that process's next request.
@@ -61,6 +63,7 @@ impl World {
             lives: Vec::new(),
             turn: None,
             requests_left: 0,
+            ends_at_chunk: false,
             is_busy: false,
             next_fate: Fate::Done,
             log: Vec::new(),
@@ -87,6 +90,13 @@ impl World {
         let is_at_work =
             |turns: &mut Turns| turns.is_busy || turns.requests_left > 0 && turns.lives[id] != Life::Ended;
         self.changed.wait_while(turns, is_at_work).unwrap().turn = None;
+    }
+
+    /// Lets a process go on until it has read or written a chunk.
+    pub(crate) fn give_turn_up_to_chunk(&self, id: usize) {
+        self.turns().ends_at_chunk = true;
+        self.give_turn(id, u64::MAX, Fate::Done);
+        self.turns().ends_at_chunk = false;
     }
 
     /// Returns once the process has let go of all that it held.
@@ -137,7 +147,8 @@ impl Process {
             return Request { world: None, fate: Fate::Refused };
         }
         let fate = std::mem::replace(&mut turns.next_fate, Fate::Done);
-        (turns.requests_left, turns.is_busy) = (turns.requests_left - 1, true);
+        let is_last = turns.ends_at_chunk && key.contains("/c/");
+        (turns.requests_left, turns.is_busy) = (if is_last { 0 } else { turns.requests_left - 1 }, true);
         turns.log.push(format!(
             "{id} {what} {key}{}",
             if fate == Fate::Done { String::new() } else { format!(": {fate:?}") }
