@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use grid_introspect::rechunk::{IfExists, Job, Options, Strategy};
 use grid_introspect::repo::Repository;
 use grid_introspect::store::{LocalStore, MemoryStore, Profile, PutMode, ReadOnly, Store, StoreExt};
-use grid_introspect::{Array, CodecSpec, DataType, Group, Node};
+use grid_introspect::{Array, CodecSpec, DataType, Group, Node, Place, Rechunk};
 use zgrid_testkit::{Call, FaultyStore, Op};
 
 use crate::corpus::Outcome;
@@ -221,5 +221,22 @@ fn no_chunk_of_a_blosc_job_passes_the_codecs_limit() -> Outcome<()> {
     let whole = Options::default().chunks([176, 226, 55_115]).max_mem(1 << 40);
     let error = Job::new(&Node::Array(source), target.shared(), "", whole).unwrap_err().to_string();
     assert!(error.contains("blosc holds at most"), "{error}");
+    Ok(())
+}
+
+#[test]
+fn a_resumed_copy_of_a_snapshot_writes_its_note_again_so_that_its_sync_covers_it() -> Outcome<()> {
+    let session = Repository::create(disk().shared())?.writable_session("main")?;
+    Array::builder([4], DataType::UInt8).chunks([2]).create(session.store(), "")?.fill(.., 1_u8)?;
+    session.commit("An array")?;
+    let (target, options) = (disk(), Options::default().if_exists(IfExists::Resume));
+    let job = Rechunk::between(Place::in_session(session, ""), Place::new(target.shared(), ""), options)?;
+    target.fail_when(|call| call.op.is_write() && call.key == "zarr.json");
+    assert!(job.run().is_err());
+    assert!(target.inner().stat("zgrid-source.json")?.is_some());
+
+    target.heal().reset();
+    job.run()?;
+    assert!(target.log().iter().any(|call| call.op.is_write() && call.key == "zgrid-source.json"));
     Ok(())
 }
