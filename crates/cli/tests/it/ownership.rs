@@ -34,6 +34,16 @@ fn a_second_run_is_refused_with_the_holders_name_and_parts_share() {
 }
 
 #[test]
+fn an_old_target_whose_chunks_have_all_been_deleted_is_replaced() {
+    let dir = with_rows("t");
+    dir.run(JOB).ok();
+    let store = dir.store("out");
+    store.keys("c").unwrap().iter().for_each(|key| fs::remove_file(dir.path("out").join(key)).unwrap());
+    dir.run(&format!("{JOB} --overwrite")).ok();
+    assert_eq!(values(&dir, "out"), values(&dir, "in/t"));
+}
+
+#[test]
 fn the_drafts_and_empty_folders_of_a_killed_run_go_with_the_next() {
     let dir = with_rows("t");
     // The first run finds no target, and the others a finished one.

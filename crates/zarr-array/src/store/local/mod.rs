@@ -198,7 +198,7 @@ impl Store for LocalStore {
 
     fn rename(&self, from: &str, to: &str) -> StoreResult<bool> {
         let (old, new) = (self.file(from)?, self.file(to)?);
-        let moved = match sys::rename(&old, &new) {
+        let moved = match tree::rename_over(&old, &new) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(false),
             moved => moved.and_then(|()| self.durability.renamed(&old, &new)),
         };

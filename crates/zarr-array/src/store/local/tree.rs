@@ -5,6 +5,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::entry::{DRAFT_PREFIX, present};
+use super::sys;
 use crate::workers::Pipeline;
 
 /// These threads mostly wait for the disk or a file server, so the cores don't bound them.
@@ -33,6 +34,38 @@ pub(super) fn remove_drafts(path: PathBuf) -> io::Result<()> {
         }
     }
     Ok(())
+}
+
+/// Renames a file or a folder. A folder without objects is nothing to a store, so one that is in the way goes.
+pub(super) fn rename_over(from: &Path, to: &Path) -> io::Result<()> {
+    match sys::rename(from, to) {
+        Err(_) if from.exists() && to.is_dir() && remove_if_vacant(to)? => sys::rename(from, to),
+        outcome => outcome,
+    }
+}
+
+/// Removes a folder if it holds only drafts and other such folders, and tells whether it did.
+fn remove_if_vacant(path: &Path) -> io::Result<bool> {
+    let (mut folders, mut drafts, mut next) = (vec![path.to_owned()], Vec::new(), 0);
+    while let Some(folder) = folders.get(next) {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.file_name().as_encoded_bytes().starts_with(DRAFT_PREFIX.as_bytes()) {
+                drafts.push(entry);
+            } else if entry.file_type()?.is_dir() {
+                folders.push(entry.path());
+            } else {
+                return Ok(false);
+            }
+        }
+        next += 1;
+    }
+    if path.is_symlink() {
+        return remove_folder(path).map(|()| true);
+    }
+    drafts.iter().try_for_each(|draft| remove_entry(draft, remove_folder))?;
+    // This fails on an object that has come meanwhile.
+    folders.iter().rev().try_for_each(fs::remove_dir).map(|()| true)
 }
 
 /// Removes a folder and all in it. A link is removed, never followed.

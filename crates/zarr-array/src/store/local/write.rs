@@ -102,7 +102,7 @@ fn draft_names() -> tempfile::Builder<'static, 'static> {
 /// Gives a draft a name, in place of any file that has it. On Windows, `TempPath::persist` fails if that is open.
 fn rename_over(draft: TempPath, target: &Path) -> io::Result<()> {
     let draft = draft.keep()?;
-    sys::rename(&draft, target).inspect_err(|_| _ = fs::remove_file(&draft))
+    tree::rename_over(&draft, target).inspect_err(|_| _ = fs::remove_file(&draft))
 }
 
 /// Gives a draft a name that nothing has yet. Missing folders are made, unless the draft is gone too.

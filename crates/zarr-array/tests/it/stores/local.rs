@@ -58,6 +58,23 @@ fn a_file_is_replaced_while_it_is_being_read() {
 }
 
 #[test]
+fn a_folder_without_objects_makes_way_and_one_with_an_object_does_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = LocalStore::new(folder.path());
+    for name in ["put", "moved", "full"] {
+        fs::create_dir_all(folder.path().join(name).join("0/1")).unwrap();
+        fs::write(folder.path().join(name).join("0/.zgrid-draft-left"), "half").unwrap();
+    }
+    store.put("full/0/1/2", b"old", PutMode::Replace).unwrap();
+    store.put("new/0", b"new", PutMode::Replace).unwrap();
+
+    assert!(store.put("full", b"new", PutMode::Replace).is_err() && store.rename("new", "full").is_err());
+    store.put("put", b"new", PutMode::Replace).unwrap();
+    assert!(store.rename("new", "moved").unwrap());
+    assert_eq!(store.keys("").unwrap(), ["full/0/1/2", "moved/0", "put"]);
+}
+
+#[test]
 fn a_folder_that_is_not_made_yet_knows_its_free_space() {
     let folder = tempfile::tempdir().unwrap();
     let free = LocalStore::new(folder.path().join("not/yet")).free_space().unwrap();
