@@ -143,7 +143,9 @@ impl Owner {
     /// Shuts out the runs of every earlier job, and deletes what they kept in their folders.
     pub(super) fn remove_other_jobs(&self) -> Result<()> {
         let is_other_job = |name: &str| name.starts_with(JOB_FOLDER) && name != self.record.folder();
-        self.remove_folders(&self.path, self.store.list_folders(&self.path)?, is_other_job)
+        self.remove_folders(&self.path, self.store.list_folders(&self.path)?, is_other_job)?;
+        // A job that has started doesn't look for them again, so a power cut must not bring them back.
+        Ok(self.store.sync()?)
     }
 
     fn remove_folders(
