@@ -65,6 +65,14 @@ def test_every_command_takes_files():
     assert_like_xarray("rolled.zarr", opened(DAILY[1:], "time"))
 
 
+def test_a_plan_counts_the_bytes_of_files_without_chunks_once():
+    for day in range(5):
+        write(f"in/{day}.nc", range(4 * day, 4 * day + 4))
+    access = json.loads(succeed("plan", "in/*.nc", "--chunks", "time=-1", "--json").stdout)["access"]
+    assert access["map"]["before"] == {"chunks": 1, "bytes": 4 * 3 * 4}
+    assert access["series"]["before"] == {"chunks": 5, "bytes": 20 * 3 * 4}
+
+
 def test_version_2_masks_what_the_file_did():
     with netCDF4.Dataset("a.nc", "w") as file:
         file.createDimension("x", 6)

@@ -21,7 +21,7 @@ pub enum Error {
     Repository(#[from] zarr_manifest::Error),
     /// An update was asked for from a source that has no snapshots to compare.
     #[error(
-        "the source is not a snapshot of a repository, so nothing says what has changed; import it, or use --overwrite"
+        "the source is not a snapshot of a repository, so nothing says what has changed; import it into one, or leave out --update"
     )]
     NoHistory,
     /// An update found something at the target that it didn't put there.

@@ -96,6 +96,38 @@ fn a_link_to_a_missing_disk_is_never_fill() {
 }
 
 #[test]
+fn an_empty_file_in_place_of_a_folder_of_chunks_is_named() {
+    let dir = with_rows("t");
+    fs::remove_dir_all(dir.path("in/t/c/1")).unwrap();
+    dir.write("in/t/c/1", "");
+    for line in ["rechunk in out --chunks 4,2", "verify in"] {
+        let ran = dir.run(line);
+        assert!(ran.stderr.contains("1 file that is not Zarr (in/t/c/1)"), "{ran}");
+    }
+}
+
+#[test]
+fn a_finished_copy_of_a_source_that_has_changed_is_refused_with_the_difference() {
+    let dir = with_rows("t");
+    dir.run("rechunk in out --chunks 4,2").ok();
+    Array::open(dir.store("in"), "t").unwrap().fill((1, 2), 99_u8).unwrap();
+    let ran = dir.run("rechunk in out --chunks 4,2 --resume");
+    assert!(
+        ran.code == Some(1) && ran.stderr.contains("(t: the values differ at [1, 2]: 99 and 7)"),
+        "{ran}"
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_target_behind_a_broken_link_is_refused_as_that() {
+    let dir = with_rows("t");
+    std::os::unix::fs::symlink("nowhere", dir.path("out")).unwrap();
+    let ran = dir.run("rechunk in out --chunks 4,2");
+    assert!(ran.code == Some(1) && ran.stderr.contains("a link whose target is missing"), "{ran}");
+}
+
+#[test]
 fn a_plain_chunk_of_the_wrong_length_is_not_moved_undecoded() {
     for bytes in [&[][..], &[1, 2], &[0; 5]] {
         let dir = with_rows("t");

@@ -116,7 +116,7 @@ fn what_is_at_the_target_is_kept_unless_it_is_zarr_and_may_go() {
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk maps out --chunks 40,5,5 --resume"), @r"
-    error: out: the target is complete, but not by this job; replace it with --overwrite, or choose another
+    error: out: the target is complete, but not by this job or not of the source as it is now (its metadata differs); replace it with --overwrite, or choose another
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk maps out --chunks 40,3,4 --select 0:40 --resume"), @"The target is complete: 93.8 KiB");
@@ -125,10 +125,10 @@ fn what_is_at_the_target_is_kept_unless_it_is_zarr_and_may_go() {
     assert_eq!(dir.store("out").keys("").unwrap(), ["c/0/0/0", "c/0/0/1", "zarr.json"]);
 
     dir.write("papers/thesis.tex", "irreplaceable");
-    assert_snapshot!(dir.run("rechunk maps papers --overwrite"), @r"
-    error: papers: it holds files that are not Zarr, which are never deleted; choose another target
+    assert_snapshot!(dir.run("rechunk maps papers --overwrite"), @r#"
+    error: papers: it holds files that are not Zarr, such as "thesis.tex", which are never deleted; choose another target
     [exit 1]
-    ");
+    "#);
     assert_eq!(dir.store("papers").keys("").unwrap(), ["thesis.tex"]);
 }
 

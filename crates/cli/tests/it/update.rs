@@ -41,8 +41,7 @@ fn a_day_added_to_a_year_rewrites_the_last_slab() {
     [exit 1]
     ");
     assert_snapshot!(dir.run("rechunk plain copy --chunks 30,2,2 --update"), @r"
-    error: the source is not a snapshot of a repository, so nothing says what has changed; import it, or use --overwrite
-    --overwrite doesn't go with --update: leave --update out for that run, or remove the target.
+    error: the source is not a snapshot of a repository, so nothing says what has changed; import it into one, or leave out --update
     [exit 1]
     ");
 }

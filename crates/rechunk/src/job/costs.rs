@@ -89,7 +89,9 @@ pub(super) fn views(array: &ArraySpec) -> Option<Views> {
     let places = array.steps.turned(&Vec::from_iter(0..array.original.shape().len()));
     let names = array.target.dimension_names();
     let item = ElementForm::of(&array.original).size() as u64;
-    Views::of(&names, &places, item)
+    let mut views = Views::of(&names, &places, item)?;
+    views.is_picked = !array.steps.lists.is_empty();
+    Some(views)
 }
 
 fn workers(input: &PlanInput, wanted: usize) -> usize {

@@ -144,20 +144,18 @@ impl Job {
     fn accept_published(&self) -> Result<()> {
         let lacks_files = self.options.other_files == OtherFiles::Copy
             && !files::has_other_files(&*self.origin, &self.spec, &*self.store, &self.path)?;
-        if lacks_files
-            || !replace::holds_result(
-                &self.spec,
-                &self.origin,
-                (&self.store, &self.path),
-                self.options.max_mem,
-            )?
-        {
-            let message =
-                "the target is complete, but not by this job; replace it with --overwrite, or choose another";
-            return Err(Error::TargetExists {
-                place: self.store.describe(&self.path),
-                message: message.into(),
-            });
+        let difference = if lacks_files {
+            Some("it lacks some of the source's other files".to_owned())
+        } else {
+            let target = (&self.store, self.path.as_str());
+            replace::difference_from_result(&self.spec, &self.origin, target, self.options.max_mem)?
+        };
+        if let Some(difference) = difference {
+            let message = format!(
+                "the target is complete, but not by this job or not of the source as it is now ({difference}); \
+                 replace it with --overwrite, or choose another"
+            );
+            return Err(Error::TargetExists { place: self.store.describe(&self.path), message });
         }
         self.origin.check_unchanged()?;
         self.write_notes(&*self.store, |below| join_key(&self.path, below), EqualNote::Leave)?;

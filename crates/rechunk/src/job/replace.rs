@@ -5,7 +5,7 @@ use std::sync::Arc;
 use zarr_array::Node;
 use zarr_array::driver::Pipeline;
 use zarr_array::store::Store;
-use zarr_array::verify::Verifier;
+use zarr_array::verify::{Difference, Finding, Verifier};
 use zarr_meta::Region;
 
 use crate::Result;
@@ -79,19 +79,27 @@ pub(crate) fn try_casts(arrays: &[ArraySpec]) -> Result<()> {
     })
 }
 
-/// Whether a finished target is what a job would write. It has no record, so only its metadata and its values can tell.
-pub(super) fn holds_result(
+/// How a finished target differs from what a job would write. It has no record, so only its metadata and its values can
+/// tell.
+pub(super) fn difference_from_result(
     spec: &Spec,
     origin: &Arc<dyn Origin>,
     (store, path): (&Arc<dyn Store>, &str),
     max_mem: u64,
-) -> Result<bool> {
+) -> Result<Option<String>> {
     if !has_metadata(&**store, path, &spec.nodes)? {
-        return Ok(false);
+        return Ok(Some("its metadata differs".into()));
     }
     let wanted = spec.to_node(origin)?;
     let found = Node::open(store.clone(), path)?;
     // The verifier counts the metadata of the two nodes, but not the job's own.
     let room = max_mem.saturating_sub(super::limits::metadata_bytes(spec, &**origin) / 2);
-    Ok(Verifier::new().max_mem(room).compare(&wanted, &found, drop)?.findings == 0)
+    let mut first = None;
+    Verifier::new().max_mem(room).compare(&wanted, &found, |finding| _ = first.get_or_insert(finding))?;
+    Ok(first.map(|finding| match finding {
+        Finding::Different { path, difference: Difference::OnlyInSecond, .. } => {
+            format!("it also has {path:?}")
+        }
+        other => other.to_string(),
+    }))
 }

@@ -92,8 +92,12 @@ pub(super) fn access(request: &Request) -> Option<Value> {
         let chunks = product(whole.iter().map(|&axis| chunks[axis].count()));
         json!({"chunks": count(chunks), "bytes": count(chunks.saturating_mul(chunk_bytes))})
     };
-    let source_bytes =
-        product(request.source.read_grid().max_chunk_shape().into_iter().chain([views.source_item]));
+    // The metadata of joined files may show longer chunks than any one file has.
+    let edges = match views.is_picked {
+        true => request.source.read_grid().max_chunk_shape(),
+        false => input.source.iter().map(AxisPartition::max_edge).collect(),
+    };
+    let source_bytes = product(edges.into_iter().chain([views.source_item]));
     let both = |whole: &[usize]| {
         json!({
             "before": cost(&input.source, whole, source_bytes),

@@ -7,6 +7,8 @@ pub(crate) struct Views {
     pub(super) series: usize,
     /// The bytes of an element in the source.
     pub(super) source_item: u64,
+    /// Whether only some elements of each source chunk are picked, so that the plan knows it as a smaller one.
+    pub(crate) is_picked: bool,
 }
 
 impl Views {
@@ -19,6 +21,11 @@ impl Views {
         let time = axes.iter().position(|&axis| names[axis].is_some_and(is_time));
         let series =
             time.or(axes.get(2).map(|_| 0)).filter(|_| axes.len() > 1).map(|nth| axes.remove(nth))?;
-        Some(Self { map: axes.split_off(axes.len().saturating_sub(2)), series, source_item })
+        Some(Self {
+            map: axes.split_off(axes.len().saturating_sub(2)),
+            series,
+            source_item,
+            is_picked: false,
+        })
     }
 }

@@ -35,7 +35,8 @@ enum Found {
     },
     /// What a job wrote, without its record.
     Remains,
-    OtherFiles,
+    /// The name of one of them.
+    OtherFiles(String),
 }
 
 enum Decision {
@@ -83,11 +84,12 @@ impl PlainTarget {
         if listing.objects.iter().any(|name| name == documents::JOB_RECORD) {
             return self.look();
         }
-        let jobs = listing.folders.iter().filter(|name| name.starts_with(JOB_FOLDER)).count();
-        Ok(match listing.objects.len() + listing.folders.len() - jobs {
-            0 => Found::Nothing,
-            _ if jobs > 0 => Found::Remains,
-            _ => Found::OtherFiles,
+        let is_job = |name: &String| name.starts_with(JOB_FOLDER);
+        let other = listing.objects.iter().chain(listing.folders.iter().filter(|name| !is_job(name))).next();
+        Ok(match other {
+            None => Found::Nothing,
+            Some(_) if listing.folders.iter().any(is_job) => Found::Remains,
+            Some(name) => Found::OtherFiles(name.clone()),
         })
     }
 
@@ -100,8 +102,9 @@ impl PlainTarget {
                 Err(Error::Incomplete(format!("{place}: no job has been started here; run its parts first")))
             }
             (Found::Nothing, _) => start(Old::Absent, false),
-            (Found::OtherFiles, _) => Err(self
-                .taken("it holds files that are not Zarr, which are never deleted; choose another target")),
+            (Found::OtherFiles(name), _) => Err(self.taken(format!(
+                "it holds files that are not Zarr, such as {name:?}, which are never deleted; choose another target"
+            ))),
             (Found::Remains, IfExists::Overwrite) => start(Old::Cleared, false),
             (Found::Remains, _) => Err(self
                 .taken("it holds the remains of a job whose record is gone; start again with --overwrite")),

@@ -134,8 +134,12 @@ impl<'a> ArrayKeys<'a> {
             KeyKind::Document => self.documents += 1,
             KeyKind::Chunk(_) => self.has_chunks = true,
             KeyKind::Outside | KeyKind::Litter => {}
-            // A bucket's console marks a folder with an empty object.
-            KeyKind::Other if self.is_chunk_folder(name) && size == 0 => {}
+            // A bucket's console marks a folder with an empty object. On a disk it may also be all that is left of one.
+            KeyKind::Other if self.is_chunk_folder(name) && size == 0 => {
+                if self.store.profile().requests == 0 {
+                    self.other.note(self.store, key);
+                }
+            }
             KeyKind::Other if self.is_chunk_folder(name) => self.false_folder = Some(key.to_owned()),
             KeyKind::Other => {
                 if self.misnamed.as_ref().is_none_or(|first| name < first.as_str()) && self.is_misnamed(name)

@@ -32,7 +32,7 @@ pub(super) fn explain(store: &dyn Store, path: &str) -> Error {
             })
         }
         _ if OTHER_FORMATS.contains(&extension) => Some(
-            "check the path, and note that beside Zarr only netCDF and HDF5 are read, as sources".to_owned(),
+            "check that the file exists; beside Zarr, only netCDF and HDF5 are read, as sources".to_owned(),
         ),
         _ => similar(store, path).map(|name| format!("did you mean {name:?}?")),
     };

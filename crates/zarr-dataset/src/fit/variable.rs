@@ -69,6 +69,8 @@ pub(super) fn check<E: From<Error>>(fit: &Fit, old: &Variable<E>, new: &Variable
     let mut cure = format!("write it with the {}'s encoding", fit.noun);
     if to.time_units().is_some() || to.is_duration() {
         cure += &format!(", or keep the {}'s times in finer units or a wider type", fit.noun);
+    } else if from.packing().is_some() && to.packing().is_some() && from.packing() != to.packing() {
+        cure += &format!(", or make the {} again with --unpack, and give that each time", fit.noun);
     }
     if let Err(cause) = from.check_convertible(&to) {
         let attribute =

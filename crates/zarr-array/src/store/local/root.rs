@@ -79,10 +79,14 @@ impl LocalStore {
             return StoreError::new(StoreErrorKind::Changed, self.describe(key), FENCED_OUT)
                 .with_cause(error);
         }
+        let is_broken_link = |path: &Path| path.is_symlink() && !path.exists();
         let cure = match error.kind() {
             io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => "; free space, or use another disk",
             io::ErrorKind::ReadOnlyFilesystem => "; mount the disk for writing, or use another",
             io::ErrorKind::NotADirectory => "; a file stands where a folder is needed",
+            io::ErrorKind::NotFound if self.locate(key).ancestors().any(is_broken_link) => {
+                "; it lies behind a link whose target is missing, so mount or make that"
+            }
             _ => "",
         };
         let kind = match error.kind() {
