@@ -288,6 +288,11 @@ impl History {
         };
         let mut again = self.run_alone(Command { kind, ..last });
         if let Err(error) = &again.outcome {
+            // A bucket can't stop a write that is on its way. After a stranger has removed the target, that is a stray.
+            if self.medium.bucket.is_some() && self.was_meddled_with && error.contains("not Zarr") {
+                self.count("excused");
+                return Ok(());
+            }
             let names_cure = error.contains("--overwrite") || error.contains("is not empty");
             let was_replaced = error.contains("record is damaged")
                 && self.commands.iter().any(|other| {
