@@ -59,11 +59,9 @@ pub(crate) fn run(input: &[u8]) {
     let (extra, is_zstd) = (usize::from(u16::from_le_bytes([a, b])), which % 2 == 0);
     let shuffle = ["noshuffle", "shuffle", "bitshuffle"][usize::from(item / 8 % 3)];
     let (codec, size, len) = match which % 8 {
-        _ if is_zstd => (
-            format!("zstd:{}", [3, 1][usize::from(item / 2 % 2)]),
-            [2, 4][usize::from(item % 2)],
-            (64 << 10) + (extra << (item / 128)),
-        ),
+        _ if is_zstd => {
+            ("zstd:3".into(), [2, 4][usize::from(item % 2)], (64 << 10) + (extra << (item / 128)))
+        }
         1 => ("lz4".into(), 1, 1 + (extra << (item / 128))),
         kind => {
             let compressor = if kind < 7 { "lz4" } else { ["blosclz", "zstd"][usize::from(item / 64 % 2)] };

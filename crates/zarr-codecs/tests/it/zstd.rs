@@ -90,7 +90,7 @@ fn runs_of_every_length_decode() {
     let (mut rng, mut cx, mut taken) = (Rng::with_seed(7), Context::default(), 0);
     for round in 0..120 {
         let (data_type, size) = [("float32", 4), ("uint16", 2)][round % 2];
-        let codecs = json!(["bytes", {"name": "zstd", "configuration": {"level": 1}}]);
+        let codecs = json!(["bytes", "zstd"]);
         let (chain, mut plain, mut stored) = (chain(data_type, 1, codecs), Vec::new(), Vec::new());
         let len = (64 << 10) * rng.usize(1..6) + size * rng.choice([0, 1, 7, 8, 17, 5000]).unwrap();
         let longest_run = 4 << rng.u32(0..16);

@@ -28,7 +28,7 @@ pub(crate) fn create(settings: Settings<'_>, input: &mut Input) -> Result<Box<dy
     let level = settings.integer("level", Some(0), i32::MIN.into()..=i32::MAX.into())?;
     let (level, checksum) = (level.clamp(-131_072, 22) as i32, settings.flag("checksum")?);
     let is_numeric =
-        input.is_plain && "iuf".contains(input.data_type.kind()) && matches!(level, 0..=3) && !checksum;
+        input.is_plain && "iuf".contains(input.data_type.kind()) && matches!(level, 0 | 3) && !checksum;
     let number_size = input.data_type.size().filter(|_| is_numeric).unwrap_or(0);
     Ok(Box::new(Zstd { level, checksum, number_size }))
 }
@@ -44,7 +44,7 @@ impl Codec for Zstd {
         #[cfg(target_arch = "x86_64")]
         if numeric::Encoder::considers(self.number_size, decoded.len() as u64)
             && !cx.is_libzstd_only()
-            && cx.state::<numeric::Encoder>().compress(decoded, self.number_size, self.level, out)
+            && cx.state::<numeric::Encoder>().compress(decoded, self.number_size, out)
         {
             return Ok(());
         }

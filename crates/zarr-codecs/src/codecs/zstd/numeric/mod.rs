@@ -1,4 +1,4 @@
-//! A zstd encoder for noisy numbers, in place of the library's levels 1 to 3.
+//! A zstd encoder for noisy numbers, in place of the library's level 3.
 //!
 //! Measured values give a short match every few bytes, and the library then spends its time on mispredicted
 //! branches. Here only one place in each element is looked up, in loops without branches. That misses
@@ -61,14 +61,14 @@ impl Encoder {
         matches!(item_size, 2 | 4) && (MIN_LEN as u64..=u32::MAX.into()).contains(&len) && has_avx2()
     }
 
-    /// Appends a frame, unless the library would do better at this level. It is never longer than the library's bound.
-    pub(super) fn compress(&mut self, plain: &[u8], item_size: usize, level: i32, out: &mut Vec<u8>) -> bool {
+    /// Appends a frame, unless the library would do better. It is never longer than the library's bound.
+    pub(super) fn compress(&mut self, plain: &[u8], item_size: usize, out: &mut Vec<u8>) -> bool {
         // SAFETY: `considers` checked the processor.
-        Self::considers(item_size, plain.len() as u64) && unsafe { self.frame(plain, item_size, level, out) }
+        Self::considers(item_size, plain.len() as u64) && unsafe { self.frame(plain, item_size, out) }
     }
 
     #[target_feature(enable = "avx2,bmi1,bmi2,lzcnt")]
-    fn frame(&mut self, plain: &[u8], item_size: usize, level: i32, out: &mut Vec<u8>) -> bool {
+    fn frame(&mut self, plain: &[u8], item_size: usize, out: &mut Vec<u8>) -> bool {
         let before = out.len();
         if runs::prevail(plain, item_size) {
             add_header(plain, out);
@@ -77,10 +77,7 @@ impl Encoder {
             }
             out.truncate(before);
         }
-        // At its lower levels the library hurries over noise.
-        if matches!(level, 0 | 3)
-            && let Some(survey) = Survey::of(plain, item_size, self.finder.spare_table())
-        {
+        if let Some(survey) = Survey::of(plain, item_size, self.finder.spare_table()) {
             add_header(plain, out);
             self.noise_blocks(plain, survey, out);
         }
