@@ -38,6 +38,9 @@ fn pairs_leave_no_damage(place: &str, options: &str) {
             // Without a lock, each can shut the other out.
             assert!(!options.is_empty(), "{told:?}");
             dir.run(&format!("{job} {}", flags[1])).ok();
+        } else if !options.is_empty() && flags[1] == "--overwrite" && told.concat().contains("run again") {
+            // It may have begun to clear the result of the other run, whose last step then removed its record.
+            dir.run(&format!("{job} --overwrite")).ok();
         }
         assert_eq!(dir.run(&format!("verify {both}")).code, Some(0), "{job} {flags:?}: {told:?}");
     }
