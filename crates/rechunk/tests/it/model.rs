@@ -51,7 +51,8 @@ fn a_run_agrees_with_a_naive_copy_and_with_its_plan() {
             "seed {seed}"
         );
     }
-    assert_eq!(strategies.len(), 4, "{strategies:?}");
+    let least = if cases(400).end >= 400 { 3 } else { 1 };
+    assert!(strategies.len() == 4 && strategies.values().all(|&count| count >= least), "{strategies:?}");
 }
 
 #[test]
